@@ -1,0 +1,30 @@
+"""A fairseq plugin that trains translators with images and runs them without."""
+
+import importlib
+import sys
+
+__version__ = "0.1.0"
+
+_REGISTERED = (
+    "models.lstm",
+    "models.transformer",
+    "training.schedule",
+    "tasks.multitask",
+    "tasks.reconstruction",
+)
+
+
+def register() -> None:
+    """Make our tasks, models and schedule known to fairseq, and apply the compatibility patches.
+
+    `--user-dir fairseq_emmt` does this. A program that uses fairseq's Python API calls it first.
+    """
+    importlib.import_module(f"{__name__}.compat.boot").install()
+    importlib.import_module(f"{__name__}.compat.patches").apply()
+    for name in _REGISTERED:
+        importlib.import_module(f"{__name__}.{name}")
+
+
+# Under --user-dir fairseq is already loaded. Otherwise `emmt --help` should not wait for torch.
+if "fairseq" in sys.modules:
+    register()

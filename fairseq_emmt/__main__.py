@@ -1,0 +1,5 @@
+import sys
+
+from fairseq_emmt.cli.main import main
+
+sys.exit(main())

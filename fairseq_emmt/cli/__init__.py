@@ -1,0 +1,1 @@
+"""The `emmt` command: it parses, calls one function and prints."""

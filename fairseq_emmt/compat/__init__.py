@@ -1,0 +1,1 @@
+"""The only code that changes objects of fairseq, hydra or torch."""

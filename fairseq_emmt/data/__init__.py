@@ -1,0 +1,1 @@
+"""fairseq datasets for reconstruction and for the two tasks together."""

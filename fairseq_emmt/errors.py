@@ -1,0 +1,10 @@
+"""The one exception that users are meant to see."""
+
+
+class InputError(ValueError):
+    """Something that the user can mend. Commands print the message alone and exit with status 2."""
+
+    @classmethod
+    def at(cls, path: object, line: int, cause: str) -> "InputError":
+        """An error at a line, counted from 1, of a file."""
+        return cls(f"{path}, line {line}: {cause}")

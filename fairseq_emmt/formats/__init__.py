@@ -1,0 +1,1 @@
+"""Reading and writing files. Needs numpy and nothing heavier."""

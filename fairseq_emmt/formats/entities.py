@@ -1,0 +1,110 @@
+"""Entity sets: for each caption, its phrases as word spans, with their boxes."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from fairseq_emmt.errors import InputError
+from fairseq_emmt.formats.corpus import Corpus, check_name
+from fairseq_emmt.formats.files import matches
+from fairseq_emmt.formats.meta import read_meta
+
+Box = tuple[float, float, float, float]
+"""Left, top, right and bottom, as fractions of the upright image."""
+
+REPLACEMENTS = ("word", "phrase")
+
+
+@dataclass(frozen=True, slots=True)
+class Phrase:
+    span: tuple[int, int]
+    text: str
+    words: tuple[int, ...]
+    box: Box | None = None
+    score: float | None = None
+
+    def positions(self, replacement: str) -> tuple[int, ...]:
+        """The words of the caption that `word` or `phrase` replacement hides."""
+        return self.words if replacement == "word" else tuple(range(*self.span))
+
+
+@dataclass(frozen=True, slots=True)
+class Caption:
+    image: str | None
+    phrases: tuple[Phrase, ...]
+
+    @property
+    def boxes(self) -> tuple[Box, ...]:
+        """In the order of their vectors in a feature set."""
+        return tuple(phrase.box for phrase in self.phrases if phrase.box is not None)
+
+    def to_json(self) -> str:
+        return json.dumps(asdict(self), ensure_ascii=False)
+
+    @classmethod
+    def from_json(cls, line: str | bytes) -> "Caption":
+        record = json.loads(line)
+        phrases = (
+            Phrase(tuple(p["span"]), p["text"], tuple(p["words"]), p["box"] and tuple(p["box"]), p["score"])
+            for p in record["phrases"]
+        )
+        return cls(record["image"], tuple(phrases))
+
+
+@dataclass(frozen=True)
+class EntitySet:
+    """`entities/NAME/` of a corpus."""
+
+    corpus: Corpus
+    name: str
+    meta: dict[str, Any]
+
+    @classmethod
+    def open(cls, corpus: Corpus, name: str | None = None) -> "EntitySet":
+        """Open the named set, or the only one."""
+        names = corpus.names("entities")
+        if not names:
+            raise InputError(
+                f"{corpus.root} has no entities; make them with `{corpus.command('ground')}` and "
+                "--images, --flickr30k-entities or --no-boxes"
+            )
+        if name is None and len(names) == 1:
+            name = names[0]
+        if name is None or check_name(name, "the entity set") not in names:
+            problem = "several entity sets" if name is None else f"no entity set {name!r}"
+            raise InputError(f"{corpus.root} has {problem}; give --entities one of: {', '.join(names)}")
+        remedy = corpus.command("ground", "...", "--name", name)
+        return cls(corpus, name, read_meta(corpus.root / "entities" / name / "meta.json", "entities", remedy))
+
+    def path(self, split: str) -> Path:
+        return self.corpus.root / "entities" / self.name / f"{split}.jsonl"
+
+    def problem(self, split: str) -> str | None:
+        """Why this split's entities cannot be used, or None if they can."""
+        entry = self.meta["splits"].get(split)
+        if entry is None:
+            return "does not exist"
+        if entry["corpus"] != self.corpus.fingerprint(split):
+            return "belongs to other text or another image list than this corpus has"
+        if not matches(self.path(split), entry["sha256"]):
+            return "is missing or has changed since it was written"
+        return None
+
+    def sha256(self, split: str) -> str:
+        """The hash of a split's file, which is refused unless it describes this corpus."""
+        self.corpus.check_splits([split])
+        if problem := self.problem(split):
+            remedy = self.corpus.command("ground", "...", "--name", self.name, "--splits", split)
+            raise InputError(f"{self.path(split)} {problem}; make it with `{remedy}`")
+        return self.meta["splits"][split]["sha256"]
+
+    def read(self, split: str) -> Iterator[Caption]:
+        self.sha256(split)
+        return read_captions(self.path(split))
+
+
+def read_captions(path: Path) -> Iterator[Caption]:
+    with path.open("rb") as file:
+        yield from map(Caption.from_json, file)

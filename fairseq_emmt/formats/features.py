@@ -1,0 +1,151 @@
+"""Feature sets: one float16 matrix a split, cut into groups, with each caption's group."""
+
+import hashlib
+import mmap
+from collections.abc import Callable, Iterable
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from fairseq_emmt.errors import InputError
+from fairseq_emmt.formats.corpus import Corpus, check_name
+from fairseq_emmt.formats.entities import EntitySet
+from fairseq_emmt.formats.files import atomic_write, hash_file, matches, sync
+from fairseq_emmt.formats.meta import read_meta, write_meta
+
+KINDS = ("regions", "global", "grid")
+_DTYPE = np.dtype("<f2")
+
+
+def feature_folder(corpus: Corpus, name: str, split: str) -> Path:
+    return corpus.root / "features" / check_name(name, "the feature set") / split
+
+
+def read_feature_meta(corpus: Corpus, name: str, split: str) -> dict[str, Any]:
+    remedy = corpus.command("extract", "...", "--name", name, "--splits", split)
+    return read_meta(feature_folder(corpus, name, split) / "meta.json", "features", remedy)
+
+
+class Features:
+    """One split of a feature set, refused unless it was made from this corpus's images and entities.
+
+    `offsets` (groups + 1,) cuts the matrix into groups. `rows` (captions,) holds each caption's group, or -1.
+    """
+
+    def __init__(self, corpus: Corpus, name: str, split: str, entities: EntitySet | None = None) -> None:
+        self.folder = feature_folder(corpus, name, split)
+        self.meta = read_feature_meta(corpus, name, split)
+        self._vectors: np.ndarray | None = None
+        if self.meta["kind"] == "regions" and entities is None:
+            entities = EntitySet.open(corpus, self.meta["entities"])
+        if problem := self._problem(corpus, split, entities):
+            source = ["--entities", entities.name] if entities else ["--kind", self.meta["kind"]]
+            remedy = corpus.command("extract", "--images", "DIR", *source, "--splits", split)
+            raise InputError(f"{self.folder} {problem}; make the right features with `{remedy}`")
+        self.offsets: np.ndarray = np.load(self.folder / "offsets.npy")
+        self.rows: np.ndarray = np.load(self.folder / "rows.npy")
+
+    def _problem(self, corpus: Corpus, split: str, entities: EntitySet | None) -> str | None:
+        inputs = self.meta["inputs"]
+        if entities is not None and self.meta["kind"] != "regions":
+            return f"holds {self.meta['kind']} features of whole images, where one vector a box is needed"
+        if inputs["image_list"] != corpus.fingerprint(split)["image_list"]:
+            return "belongs to another image list than this corpus has"
+        if entities is not None and inputs["entities"] != entities.sha256(split):
+            return f"belongs to other text or entities than {entities.path(split)}"
+        try:
+            whole = list(self._map().shape) == self.meta["shape"]
+        except (OSError, ValueError, EOFError):
+            whole = False
+        if not whole or not all(matches(self.folder / n, sha) for n, sha in self.meta["files"].items()):
+            return "is damaged or holds files of another set"
+        if _sample_hash(self._map()) != self.meta["sample_sha256"]:
+            return "holds the vectors of another set"
+        return None
+
+    @property
+    def width(self) -> int:
+        return self.meta["shape"][1]
+
+    def __len__(self) -> int:
+        """The number of vectors."""
+        return self.meta["shape"][0]
+
+    def __getstate__(self) -> dict[str, Any]:
+        # Pickling the map for a loader process would copy the whole matrix.
+        return {**self.__dict__, "_vectors": None}
+
+    def _map(self) -> np.ndarray:
+        if self._vectors is None:
+            self._vectors = np.load(self.folder / "vectors.npy", mmap_mode="r")
+        return self._vectors
+
+    def take(self, indices: np.ndarray) -> np.ndarray:
+        """(len(indices), width): a copy of some vectors."""
+        return _take(self._map(), indices)
+
+    def of_caption(self, caption: int) -> np.ndarray:
+        """(slots, width): a caption's vectors; none if it has no image."""
+        row = self.rows[caption]
+        return self.take(np.arange(self.offsets[row], self.offsets[row + 1]) if row >= 0 else np.arange(0))
+
+
+def _take(vectors: np.ndarray, indices: np.ndarray) -> np.ndarray:
+    copy = np.asarray(vectors[indices])
+    # Pages that were read would count against this process until it had touched the whole file.
+    if isinstance(vectors.base, mmap.mmap):
+        vectors.base.madvise(mmap.MADV_DONTNEED)
+    return copy
+
+
+def _sample(vectors: np.ndarray, count: int) -> np.ndarray:
+    """Evenly spaced vectors, since the whole matrix may be too large to read at every start."""
+    return _take(vectors, np.linspace(0, len(vectors) - 1, min(count, len(vectors)), dtype=np.int64))
+
+
+def _sample_hash(vectors: np.ndarray) -> str:
+    return hashlib.sha256(_sample(vectors, 64).tobytes()).hexdigest()
+
+
+def append_vectors(
+    folder: Path, shape: tuple[int, int], batch_rows: int, compute: Callable[[int], Iterable[np.ndarray]]
+) -> None:
+    """Fill `vectors.npy`, continuing after the last whole batch that is already there.
+
+    `compute(row)` yields (batch_rows, width) arrays from that row on. Batches keep their bounds, so a
+    continued file equals an uninterrupted one.
+    """
+    path = folder / "vectors.npy"
+    if not path.exists():
+        with atomic_write(path) as new:
+            header = {"descr": _DTYPE.str, "fortran_order": False, "shape": shape}
+            np.lib.format.write_array_header_1_0(new, header)
+    row_bytes = shape[1] * _DTYPE.itemsize
+    with path.open("r+b") as file:
+        np.lib.format.read_magic(file)
+        np.lib.format.read_array_header_1_0(file)
+        done = (path.stat().st_size - file.tell()) // row_bytes // batch_rows * batch_rows
+        file.seek(done * row_bytes, 1)
+        file.truncate()
+        for batch in compute(done):
+            file.write(batch.astype(_DTYPE).tobytes())
+            sync(file)
+
+
+def finish_features(
+    folder: Path, offsets: np.ndarray, rows: np.ndarray, meta: dict[str, Any], libraries: Iterable[str] = ()
+) -> None:
+    """Write the other files of a folder whose `vectors.npy` is whole."""
+    for name, array in (("offsets.npy", offsets), ("rows.npy", rows)):
+        with atomic_write(folder / name) as file:
+            np.save(file, array.astype("<i8"))
+    vectors = np.load(folder / "vectors.npy", mmap_mode="r")
+    squares = np.square(_sample(vectors, 4096).astype(np.float32)).sum(axis=1)
+    measured = {
+        "shape": list(vectors.shape),
+        "rms_norm": round(float(np.sqrt(squares.mean())), 4),
+        "sample_sha256": _sample_hash(vectors),
+        "files": {name: hash_file(folder / name) for name in ("offsets.npy", "rows.npy")},
+    }
+    write_meta(folder / "meta.json", "features", meta | measured, libraries)

@@ -1,0 +1,165 @@
+"""Flickr30K Entities: `Sentences/ID.txt` and `Annotations/ID.xml`, unpacked or in `annotations.zip`."""
+
+import re
+import zipfile
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from xml.etree.ElementTree import Element, TreeBuilder
+from xml.parsers import expat
+
+from fairseq_emmt.errors import InputError
+from fairseq_emmt.formats.entities import Box
+from fairseq_emmt.formats.text import decode_lines, unescape
+
+MAX_ANNOTATION_BYTES = 1 << 20
+
+_PHRASE = re.compile(r"\[/EN#(\d+)(?:/[^\s\]]*)?\s((?:(?!\[/EN#)[^\]])*)\]", re.IGNORECASE)
+
+
+@dataclass(frozen=True)
+class GoldPhrase:
+    """A half-open span of our words, and all the boxes of its chain."""
+
+    span: tuple[int, int]
+    boxes: tuple[Box, ...]
+
+
+class FlickrEntities:
+    def __init__(self, path: Path) -> None:
+        if not (path / "Sentences").is_dir() and (path / "annotations.zip").is_file():
+            path = path / "annotations.zip"
+        self._root: Path | zipfile.Path = zipfile.Path(path) if zipfile.is_zipfile(path) else path
+        if not all((self._root / name).exists() for name in ("Sentences/", "Annotations/")):
+            raise InputError(
+                f"{path}: not Flickr30K Entities, which has the folders Sentences and Annotations, "
+                "or a whole annotations.zip with them"
+            )
+
+    def _files(self, image: str) -> tuple[Path | zipfile.Path, Path | zipfile.Path]:
+        stem = PurePosixPath(image).stem
+        return self._root / f"Sentences/{stem}.txt", self._root / f"Annotations/{stem}.xml"
+
+    def missing(self, image: str) -> str | None:
+        """The first of the image's two files that does not exist."""
+        return next((str(path) for path in self._files(image) if not path.is_file()), None)
+
+    def contents(self, image: str) -> tuple[bytes, bytes]:
+        sentences, annotations = self._files(image)
+        return _read(sentences), _read(annotations)
+
+    def phrases(self, image: str, words: Sequence[str]) -> list[GoldPhrase] | None:
+        """The phrases of whichever caption of the image these words are; None if they are none of them."""
+        sentences, annotations = self._files(image)
+        boxes = _parse_boxes(_read(annotations), annotations)
+        lines = decode_lines(_read(sentences), sentences)
+        captions = [_parse_caption(line, sentences, number) for number, line in enumerate(lines, 1)]
+        ours = _plain_words(words)
+        # The two tokenisations differ, so compare characters: all of them, else letters and digits.
+        for keep in (r"\S", r"[^\W_]"):
+            letters = [re.findall(keep, word) for word in ours]
+            owners = [position for position, word in enumerate(letters) for _ in word]
+            key = [letter for word in letters for letter in word]
+            for caption in captions:
+                parts = [(chain, re.findall(keep, text.lower())) for chain, text in caption]
+                if key and [letter for _, part in parts for letter in part] == key:
+                    return _to_spans(parts, owners, boxes)
+        return None
+
+
+def _read(path: Path | zipfile.Path) -> bytes:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_ANNOTATION_BYTES + 1)
+    except (zipfile.BadZipFile, zlib.error) as error:
+        raise InputError(f"{path}: damaged in its archive ({error})") from None
+    if len(data) > MAX_ANNOTATION_BYTES:
+        raise InputError(f"{path}: larger than the limit of {MAX_ANNOTATION_BYTES:,} bytes for annotations")
+    return data
+
+
+def _plain_words(words: Sequence[str]) -> list[str]:
+    plain = [unescape(word).lower() for word in words]
+    # Some Multi30K lines were escaped twice, and hold `&amp; amp ;` for `&`.
+    for i in range(len(plain) - 2):
+        if plain[i : i + 3] == ["&", "amp", ";"]:
+            plain[i + 1 : i + 3] = ["", ""]
+    return plain
+
+
+def _to_spans(
+    parts: list[tuple[str | None, list[str]]], owners: list[int], boxes: dict[str, list[Box]]
+) -> list[GoldPhrase]:
+    phrases: list[GoldPhrase] = []
+    offset = 0
+    for chain, letters in parts:
+        if chain is not None and letters:
+            # A phrase that ends inside one of our words takes all of it.
+            start = max(owners[offset], phrases[-1].span[1] if phrases else 0)
+            end = owners[offset + len(letters) - 1] + 1
+            if start < end:
+                phrases.append(GoldPhrase((start, end), tuple(boxes.get(chain, ()))))
+        offset += len(letters)
+    return phrases
+
+
+def _parse_caption(line: str, name: object, number: int) -> list[tuple[str | None, str]]:
+    """The caption in pieces: a chain id with its phrase, or None with the text between phrases."""
+    pieces = _PHRASE.split(line)
+    if any("/en#" in between.lower() for between in pieces[::3]):
+        raise InputError.at(name, number, "a phrase is unclosed, or not of the form [/EN#id/type words]")
+    caption: list[tuple[str | None, str]] = [(None, pieces[0])]
+    for chain, text, after in zip(pieces[1::3], pieces[2::3], pieces[3::3], strict=True):
+        caption += [(chain, text), (None, after)]
+    return caption
+
+
+def _parse_xml(data: bytes, name: object) -> tuple[Element, dict[Element, int]]:
+    """The tree, with the line of each element, which ElementTree's own parser drops."""
+    builder, parser = TreeBuilder(), expat.ParserCreate()
+    lines: dict[Element, int] = {}
+
+    def start(tag: str, attributes: dict[str, str]) -> None:
+        lines[builder.start(tag.lower(), attributes)] = parser.CurrentLineNumber
+
+    def refuse_entity(*_: object) -> None:
+        raise InputError.at(name, parser.CurrentLineNumber, "XML entity declarations are not allowed")
+
+    parser.StartElementHandler = start
+    parser.EndElementHandler = lambda tag: builder.end(tag.lower())
+    parser.CharacterDataHandler = builder.data
+    parser.EntityDeclHandler = refuse_entity
+    try:
+        parser.Parse("\n".join(decode_lines(data, name)), True)
+    except expat.ExpatError as error:
+        cause = f"truncated or malformed XML ({expat.ErrorString(error.code)})"
+        raise InputError.at(name, error.lineno, cause) from None
+    return builder.close(), lines
+
+
+def _parse_boxes(data: bytes, name: object) -> dict[str, list[Box]]:
+    """Each chain's boxes, as fractions of the annotated size, so that they fit a resized image too."""
+    root, lines = _parse_xml(data, name)
+
+    def number(parent: Element, tag: str) -> float:
+        text = (parent.findtext(tag) or "").strip()
+        if not re.fullmatch(r"-?\d{1,9}(\.\d+)?", text):
+            raise InputError.at(name, lines[parent], f"<{tag}> must hold a number of pixels, not {text!r}")
+        return float(text)
+
+    width, height = number(root, "size/width"), number(root, "size/height")
+    boxes: dict[str, list[Box]] = {}
+    for item in root.iter("object"):
+        for element in item.findall("bndbox"):
+            left, top, right, bottom = (number(element, tag) for tag in ("xmin", "ymin", "xmax", "ymax"))
+            shown = f"the box ({left:g}, {top:g}, {right:g}, {bottom:g})"
+            if left > right or top > bottom:
+                raise InputError.at(name, lines[element], f"{shown} is reversed: a minimum is above its maximum")
+            if min(left, top) < 0 or not (0 < right <= width and 0 < bottom <= height):
+                raise InputError.at(name, lines[element], f"{shown} is outside the {width:g}x{height:g} image")
+            # Pixels count from 1, and both ends are inside the box.
+            box = (max(left - 1, 0) / width, max(top - 1, 0) / height, right / width, bottom / height)
+            for chain in item.findall("name"):
+                boxes.setdefault((chain.text or "").strip(), []).append(box)
+    return boxes

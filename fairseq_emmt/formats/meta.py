@@ -1,0 +1,55 @@
+"""The versioned JSON file that describes each stored folder."""
+
+import json
+from collections.abc import Iterable
+from importlib import metadata
+from pathlib import Path
+from typing import Any
+
+from fairseq_emmt import __version__
+from fairseq_emmt.errors import InputError
+from fairseq_emmt.formats.files import write_lines
+from fairseq_emmt.formats.text import read_lines
+
+FORMAT_VERSIONS = {"corpus": 1, "entities": 1, "features": 1, "checkpoint": 1}
+_REQUIRED_KEYS = {
+    "corpus": {"source_lang", "target_lang", "languages", "splits", "files", "request"},
+    "entities": {"settings", "splits"},
+    "features": {"settings", "inputs", "kind", "entities", "shape", "rms_norm", "sample_sha256", "files"},
+}
+
+
+def check_version(kind: str, version: object, name: object) -> None:
+    if version != FORMAT_VERSIONS[kind]:
+        raise InputError(
+            f"{name}: {kind} format version {version}, but fairseq-emmt {__version__} reads version "
+            f"{FORMAT_VERSIONS[kind]}; upgrade fairseq-emmt"
+        )
+
+
+def write_meta(path: Path, kind: str, content: dict[str, Any], libraries: Iterable[str] = ()) -> None:
+    """Write `content` with the format's name and number, and the versions of what made it."""
+    made_with = {"fairseq-emmt": __version__} | {name: metadata.version(name) for name in libraries}
+    meta = {"format": kind, "version": FORMAT_VERSIONS[kind], "made_with": made_with, **content}
+    write_lines(path, [json.dumps(meta, indent=2, ensure_ascii=False)])
+
+
+def read_meta(path: Path, kind: str, remedy: str) -> dict[str, Any]:
+    """Read what `write_meta` wrote. `remedy` is the command that makes the file."""
+    if not path.is_file():
+        raise InputError(f"{path} does not exist; make it with `{remedy}`")
+    try:
+        meta = json.loads("\n".join(read_lines(path)))
+    except json.JSONDecodeError as error:
+        raise InputError.at(path, error.lineno, f"damaged; rebuild it with `{remedy} --overwrite`") from None
+    if isinstance(meta, dict) and meta.get("format") == kind:
+        check_version(kind, meta.get("version"), path)
+        if _REQUIRED_KEYS[kind] <= meta.keys():
+            return meta
+    raise InputError(f"{path}: not a whole description of {kind}; rebuild it with `{remedy} --overwrite`")
+
+
+def differences(old: dict[str, Any], new: dict[str, Any]) -> str:
+    """The settings that differ, for a message; empty if none does."""
+    keys = [key for key in {**old, **new} if old.get(key) != new.get(key)]
+    return "; ".join(f"{key} was {old.get(key)!r} and is now {new.get(key)!r}" for key in keys)

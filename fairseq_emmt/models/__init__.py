@@ -1,0 +1,1 @@
+"""The two backbones, and the reconstruction parts that they share."""

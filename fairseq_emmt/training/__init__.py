@@ -1,0 +1,1 @@
+"""Schedules, precision and checkpoint averaging."""

@@ -1,0 +1,73 @@
+"""Packaging. Besides the package, every install gets the start-up hook that lets fairseq import."""
+
+import re
+from pathlib import Path
+
+from setuptools import find_packages, setup
+from setuptools.command.build_py import build_py
+from setuptools.command.editable_wheel import editable_wheel
+from wheel.wheelfile import WheelFile
+
+ROOT = Path(__file__).parent
+PACKAGE = ROOT / "fairseq_emmt"
+
+
+def hook_files() -> dict[str, bytes]:
+    """The hook is a top-level module, because it has to run without importing the package."""
+    return {
+        "_fairseq_emmt_boot.py": (PACKAGE / "compat" / "boot.py").read_bytes(),
+        "fairseq_emmt_boot.pth": b"import _fairseq_emmt_boot; _fairseq_emmt_boot.install()\n",
+    }
+
+
+class BuildWithHook(build_py):
+    def run(self) -> None:
+        super().run()
+        if not self.editable_mode:
+            for name, content in hook_files().items():
+                Path(self.build_lib, name).write_bytes(content)
+
+
+class EditableWithHook(editable_wheel):
+    def run(self) -> None:
+        super().run()
+        # An editable wheel leaves out the build folder, so the hook goes into the finished archive.
+        (path,) = Path(self.dist_dir).glob("fairseq_emmt-*.editable-*.whl")
+        with WheelFile(path) as wheel:
+            files = {name: wheel.read(name) for name in wheel.namelist() if name != wheel.record_path}
+        with WheelFile(path, "w") as wheel:
+            for name, content in {**hook_files(), **files}.items():
+                wheel.writestr(name, content)
+
+
+setup(
+    name="fairseq-emmt",
+    version=re.findall(r'__version__ = "(.+)"', (PACKAGE / "__init__.py").read_text("utf-8"))[0],
+    description="A fairseq plugin that trains translators with images and runs them without",
+    long_description=(ROOT / "README.md").read_text("utf-8"),
+    long_description_content_type="text/markdown",
+    license="MIT",
+    python_requires=">=3.10",
+    packages=find_packages(include=["fairseq_emmt*"]),
+    package_data={"fairseq_emmt": ["py.typed", "prepare/*.html"]},
+    install_requires=[
+        "fairseq==0.12.2",
+        "torch>=2.6",
+        "torchvision>=0.21",
+        "numpy>=1.26",
+        "spacy>=3.8,<3.9",
+        "sacrebleu>=2.4",
+        "sacremoses>=0.1.1",
+        "sentencepiece>=0.2",
+        "transformers>=4.45",
+        "huggingface-hub>=0.25",
+        "safetensors>=0.4",
+        "pillow>=10.3",
+        "jinja2>=3.1",
+        "tensorboardX>=2.6",
+        "tqdm>=4.66",
+    ],
+    extras_require={"dev": ["build", "hypothesis", "mypy", "pytest", "pytest-xdist", "ruff", "types-tqdm"]},
+    entry_points={"console_scripts": ["emmt = fairseq_emmt.cli.main:main"]},
+    cmdclass={"build_py": BuildWithHook, "editable_wheel": EditableWithHook},
+)
