@@ -63,7 +63,8 @@ def _user_dir_by_name(execute: _Execute, module: Any) -> None:
     @functools.wraps(stock)
     def import_user_module(args: Any) -> None:
         user_dir = os.path.normpath(getattr(args, "user_dir", None) or ".")
-        if user_dir == _PLUGIN and importlib.util.find_spec(_PLUGIN) is not None:
+        imported = os.path.basename(user_dir) == _PLUGIN and _PLUGIN in sys.modules
+        if imported or (user_dir == _PLUGIN and not os.path.isdir(user_dir) and importlib.util.find_spec(_PLUGIN)):
             importlib.import_module(_PLUGIN).register()
         else:
             stock(args)

@@ -15,6 +15,7 @@ from fairseq_emmt.formats.meta import read_meta
 
 MANIFEST = "manifest.json"
 NO_IMAGE = "-"
+END_OF_SENTENCE = -1
 
 
 def check_name(name: str, what: str) -> str:
@@ -22,6 +23,11 @@ def check_name(name: str, what: str) -> str:
     if not re.fullmatch(r"[A-Za-z0-9][A-Za-z0-9_-]{0,63}", name):
         raise InputError(f"{what} {name!r} must be at most 64 letters, digits, '_' or '-'")
     return name
+
+
+def base_language(lang: str) -> str:
+    """`pt` for `pt_BR`."""
+    return re.split("[_-]", lang)[0].lower()
 
 
 def binary_prefix(split: str, pair: Sequence[str], lang: str) -> str:

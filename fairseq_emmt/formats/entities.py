@@ -14,6 +14,7 @@ from fairseq_emmt.formats.meta import read_meta
 Box = tuple[float, float, float, float]
 """Left, top, right and bottom, as fractions of the upright image."""
 
+WHOLE_IMAGE: Box = (0.0, 0.0, 1.0, 1.0)
 REPLACEMENTS = ("word", "phrase")
 
 

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.formats.corpus import Corpus, binary_prefix
+from fairseq_emmt.formats.corpus import END_OF_SENTENCE, Corpus, binary_prefix
 from fairseq_emmt.formats.files import hash_file
 from fairseq_emmt.formats.text import read_lines
 from fairseq_emmt.prepare.binarize import save_token_words
@@ -128,7 +128,7 @@ class _Reader:
             unknown += self.dictionary.unk() in ids
             words, numbers = self._join([self.dictionary[token] for token in ids[:-1]])
             sentences.append(" ".join(words))
-            token_words.append(np.array([*numbers, -1], np.int16))
+            token_words.append(np.array([*numbers, END_OF_SENTENCE], np.int16))
         if unknown:
             logger.warning(
                 f"{prefix}.bin: {unknown} sentences hold <unk>, and so will their rebuilt text; "
@@ -149,5 +149,4 @@ class _Reader:
             else:
                 words[-1] += piece
                 words.append("")
-        words = words if words[-1] else words[:-1]
-        return words, [number if number < len(words) else -1 for number in numbers]
+        return words if words[-1] else words[:-1], numbers

@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.formats.corpus import END_OF_SENTENCE
 from fairseq_emmt.formats.files import atomic_write
 
 MAX_VOCABULARY = 500_000
@@ -75,7 +76,8 @@ class Vocabulary:
                 cause = f"{len(ids)} subwords, over the limit of {MAX_PIECES}; shorten or remove the pair"
                 raise InputError.at(origin, line, cause)
             builder.add_item(torch.tensor([*ids, self.dictionary.eos()]))
-            token_words.append(np.array([*(n for n, word in enumerate(words) for _ in word), -1], np.int16))
+            numbers = [number for number, word in enumerate(words) for _ in word]
+            token_words.append(np.array([*numbers, END_OF_SENTENCE], np.int16))
         builder.finalize(f"{prefix}.idx")
         return token_words
 

@@ -12,7 +12,7 @@ from tqdm import tqdm
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.corpus import Corpus, check_name
-from fairseq_emmt.formats.entities import Box, EntitySet
+from fairseq_emmt.formats.entities import WHOLE_IMAGE, Box, EntitySet
 from fairseq_emmt.formats.features import (
     KINDS,
     Features,
@@ -31,7 +31,6 @@ if TYPE_CHECKING:
 logger = logging.getLogger(__name__)
 
 DEFAULT_NETWORK = "timm/resnet50.a1_in1k"
-_WHOLE_IMAGE: Box = (0.0, 0.0, 1.0, 1.0)
 
 
 @dataclass(frozen=True)
@@ -109,7 +108,7 @@ def _is_finished(corpus: Corpus, name: str, split: str, plan: _Plan) -> bool:
 
 def _plan(corpus: Corpus, split: str, folder: ImageFolder, entities: EntitySet | None) -> _Plan:
     listed, names = folder.listed(corpus, split), corpus.images(split)
-    wanted = [caption.boxes for caption in entities.read(split)] if entities else [(_WHOLE_IMAGE,)] * len(names)
+    wanted = [caption.boxes for caption in entities.read(split)] if entities else [(WHOLE_IMAGE,)] * len(names)
     groups: dict[tuple[ListedImage, tuple[Box, ...]], int] = {}
     rows = [
         groups.setdefault((listed[name], boxes), len(groups)) if name in listed and boxes else -1

@@ -13,7 +13,7 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.prepare.tokenize import base_language
+from fairseq_emmt.formats.corpus import base_language
 
 logger = logging.getLogger(__name__)
 

@@ -1,8 +1,8 @@
 """Raw text to words, in the way that Multi30K's were made."""
 
-import re
 from collections.abc import Callable
 
+from fairseq_emmt.formats.corpus import base_language
 from fairseq_emmt.formats.text import squeeze
 
 TOKENIZERS = ("moses", "none")
@@ -11,11 +11,6 @@ TOKENIZERS = ("moses", "none")
 _MOSES_LANGUAGES = frozenset(
     "bg ca cs da de el en es et fi fr ga hr hu is it lt lv nb nl no pl pt ro ru sk sl sv uk".split()
 )
-
-
-def base_language(lang: str) -> str:
-    """`pt` for `pt_BR`."""
-    return re.split("[_-]", lang)[0].lower()
 
 
 def default_tokenizer(lang: str) -> str:

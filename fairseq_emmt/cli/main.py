@@ -1,0 +1,50 @@
+"""The `emmt` entry point."""
+
+import argparse
+import logging
+import os
+import sys
+import warnings
+from collections.abc import Sequence
+
+from fairseq_emmt import __version__
+from fairseq_emmt.cli import corpus, results
+from fairseq_emmt.errors import InputError
+
+
+def build_parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="emmt",
+        description="From captions and images to a scored translator. fairseq's own commands train and decode.",
+        epilog="example: emmt demo",
+    )
+    parser.add_argument("--version", action="version", version=f"fairseq-emmt {__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
+    corpus.add_commands(commands)
+    results.add_commands(commands)
+    return parser
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    args = build_parser().parse_args(argv)
+    logger, handler = logging.getLogger("fairseq_emmt"), logging.StreamHandler()
+    logger.addHandler(handler)
+    logger.setLevel(logging.INFO)
+    try:
+        with warnings.catch_warnings():
+            # Importing fairseq trips deprecations that a user can do nothing about.
+            warnings.simplefilter("ignore", FutureWarning)
+            args.run(args)
+        sys.stdout.flush()
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return 141
+    except (InputError, OSError) as error:
+        print(f"emmt: error: {error}", file=sys.stderr)
+        return 2
+    except KeyboardInterrupt:
+        print("emmt: interrupted; run the same command again to continue", file=sys.stderr)
+        return 130
+    finally:
+        logger.removeHandler(handler)
+    return 0

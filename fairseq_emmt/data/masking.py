@@ -1,0 +1,63 @@
+"""From word spans to the source tokens that reconstruction hides."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from fairseq_emmt.formats.corpus import END_OF_SENTENCE
+from fairseq_emmt.formats.entities import Caption
+from fairseq_emmt.formats.features import Features
+
+KEPT = -1
+
+
+@dataclass(frozen=True)
+class Masks:
+    """`objects` (tokens,) runs parallel to a split's source tokens, and `starts` (captions + 1,) cuts it up.
+
+    A hidden token holds its object's row in the feature matrix (0 without features), and any other `KEPT`.
+    """
+
+    objects: np.ndarray
+    starts: np.ndarray
+
+    def __getitem__(self, caption: int) -> np.ndarray:
+        return self.objects[self.starts[caption] : self.starts[caption + 1]]
+
+    def usable(self) -> np.ndarray:
+        """(captions,): whether anything is hidden."""
+        return np.maximum.reduceat(self.objects, self.starts[:-1]) != KEPT
+
+    def with_random_objects(self, count: int, rng: np.random.Generator) -> "Masks":
+        """Swap each of `count` objects for a draw among the others. A phrase's tokens share their draw."""
+        other = (np.arange(count) + rng.integers(1, max(count, 2), count)) % count
+        return Masks(np.where(self.objects == KEPT, KEPT, other[self.objects]), self.starts)
+
+
+def build_masks(
+    captions: Iterable[Caption],
+    token_words: np.ndarray,
+    replacement: str,
+    features: Features | None,
+    boxed_only: bool,
+) -> Masks:
+    """Hide every piece of each replaced word. `token_words` is as `Corpus.token_words` gives it.
+
+    A phrase stays as text if it has no vector in `features`, or if `boxed_only` and it has no box.
+    """
+    starts = np.concatenate([[0], np.flatnonzero(token_words == END_OF_SENTENCE) + 1])
+    objects = np.full(len(token_words), KEPT, dtype=np.int32)
+    for number, caption in enumerate(captions):
+        if features is not None and features.rows[number] < 0:
+            continue
+        phrases = [p for p in caption.phrases if p.box is not None or not (boxed_only or features is not None)]
+        first = None if features is None else int(features.offsets[features.rows[number]])
+        of_word = {
+            word: 0 if first is None else first + region
+            for region, phrase in enumerate(phrases)
+            for word in phrase.positions(replacement)
+        }
+        tokens = slice(starts[number], starts[number + 1])
+        objects[tokens] = [of_word.get(word, KEPT) for word in token_words[tokens].tolist()]
+    return Masks(objects, starts)

@@ -1,0 +1,116 @@
+"""What EMMT adds to a backbone: a filler for hidden words, and a way to rebuild the sentence."""
+
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from fairseq.data import Dictionary
+from fairseq.models import FairseqEncoder, FairseqEncoderDecoderModel, FairseqIncrementalDecoder
+from torch import Tensor, nn
+
+from fairseq_emmt.errors import InputError
+from fairseq_emmt.formats.checkpoints import reconstruction_of
+from fairseq_emmt.modules.fillers import Filler, build_filler
+from fairseq_emmt.modules.start_tag import TaggedEmbedding
+
+
+def set_defaults(args: Namespace, **defaults: Any) -> None:
+    for name, value in defaults.items():
+        if getattr(args, name, None) is None:
+            setattr(args, name, value)
+
+
+class EMMTModel(FairseqEncoderDecoderModel):
+    """A mixin for a backbone whose encoder takes `token_embeddings`.
+
+    `encoder` and `decoder` are the whole translator, with the backbone's stock parameter names. Everything
+    else lives under `filler` and `reconstruction_decoder`, which a text-only model lacks.
+    """
+
+    filler: Filler
+    reconstruction_decoder: FairseqIncrementalDecoder | None
+
+    @staticmethod
+    def add_emmt_args(parser: ArgumentParser) -> None:
+        parser.add_argument(
+            "--object-dropout", type=float, help="dropout on projected object vectors (default: --dropout)"
+        )
+
+    def build_extra_decoder(
+        self, args: Namespace, dictionary: Dictionary, embed_tokens: nn.Embedding
+    ) -> FairseqIncrementalDecoder:
+        """A new decoder like the translator's, which reads `embed_tokens` and writes `dictionary`'s words."""
+        raise NotImplementedError
+
+    def add_reconstruction(self, args: Namespace) -> None:
+        """Add the parts that the task recorded in `args`; none under the stock translation task."""
+        settings = reconstruction_of(args)
+        if settings is None:
+            return
+        source, words = self.encoder.dictionary, self.encoder.embed_tokens
+        self.filler = build_filler(settings, words, args.object_dropout)
+        if settings.scheme == "SR":
+            self.reconstruction_decoder = self.build_extra_decoder(args, source, words)
+        elif settings.scheme == "SS":
+            self.reconstruction_decoder = self._tagged_decoder(args)
+        else:
+            self.reconstruction_decoder = None
+
+    def _tagged_decoder(self, args: Namespace) -> FairseqIncrementalDecoder:
+        """The translation decoder's own layers, started from the source language's tag.
+
+        Translation keeps the ordinary start, so every stock command gets the target language.
+        """
+        dictionary = self.decoder.dictionary
+        if self.encoder.dictionary != dictionary:
+            raise InputError(
+                "--scheme SS writes both languages with one decoder, so it needs a joined dictionary; "
+                "this data has two. Use SR or T, or binarise with --joined-dictionary"
+            )
+        twin = self.build_extra_decoder(args, dictionary, self.decoder.embed_tokens)
+        for name, layer in self.decoder.named_children():
+            setattr(twin, name, layer)
+        twin.embed_tokens = TaggedEmbedding(self.decoder.embed_tokens, dictionary.eos())
+        return twin
+
+    def reconstructor(self) -> FairseqEncoderDecoderModel:
+        """The second task as an ordinary model that shares our weights, for fairseq's search."""
+        decoder = self.reconstruction_decoder or self.decoder
+        return FairseqEncoderDecoderModel(DegradedEncoder(self.encoder, self.filler), decoder)
+
+    def forward(
+        self,
+        src_tokens: Tensor,
+        src_lengths: Tensor,
+        prev_output_tokens: Tensor,
+        slots: Tensor | None = None,
+        objects: Tensor | None = None,
+        **options: Any,
+    ) -> Any:
+        """Translate, or rebuild if the batch has `slots`. Both enter here, as DistributedDataParallel needs.
+
+        Tokens are (batch, time); `slots` and `objects` are as in `ReconstructionDataset`.
+        """
+        if slots is None:
+            return super().forward(src_tokens, src_lengths, prev_output_tokens, **options)
+        model = self.reconstructor()
+        return model.decoder(prev_output_tokens, model.encoder(src_tokens, src_lengths, slots, objects), **options)
+
+
+class DegradedEncoder(FairseqEncoder):
+    """The shared encoder, reading a source whose hidden words are filled in."""
+
+    def __init__(self, encoder: FairseqEncoder, filler: Filler) -> None:
+        super().__init__(encoder.dictionary)
+        self.encoder, self.filler = encoder, filler
+
+    def forward(
+        self, src_tokens: Tensor, src_lengths: Tensor, slots: Tensor, objects: Tensor | None = None
+    ) -> Any:
+        embeddings = self.filler(self.encoder.embed_tokens(src_tokens), slots, objects)
+        return self.encoder(src_tokens, src_lengths, token_embeddings=embeddings)
+
+    def reorder_encoder_out(self, encoder_out: Any, new_order: Tensor) -> Any:
+        return self.encoder.reorder_encoder_out(encoder_out, new_order)
+
+    def max_positions(self) -> int:
+        return self.encoder.max_positions()

@@ -1,0 +1,73 @@
+"""The Transformer backbone."""
+
+import copy
+from argparse import ArgumentParser, Namespace
+from typing import Any
+
+from fairseq.data import Dictionary
+from fairseq.models import register_model, register_model_architecture
+from fairseq.models.transformer import (
+    TransformerConfig,
+    TransformerDecoderBase,
+    TransformerEncoderBase,
+    TransformerModel,
+    base_architecture,
+)
+from fairseq.modules.checkpoint_activations import checkpoint_wrapper
+from torch import nn
+
+from fairseq_emmt.formats.checkpoints import check_dictionaries
+from fairseq_emmt.models.emmt import EMMTModel, set_defaults
+from fairseq_emmt.modules.layers import EncoderLayer
+
+
+class Encoder(TransformerEncoderBase):
+    def build_encoder_layer(self, cfg: TransformerConfig) -> nn.Module:
+        layer = EncoderLayer(cfg, self.return_fc)
+        return checkpoint_wrapper(layer, cfg.offload_activations) if cfg.checkpoint_activations else layer
+
+
+@register_model("emmt_transformer")
+class EMMTTransformer(EMMTModel, TransformerModel):
+    @classmethod
+    def add_args(cls, parser: ArgumentParser) -> None:
+        super().add_args(parser)
+        cls.add_emmt_args(parser)
+        parser.add_argument(
+            "--separate-embeddings",
+            action="store_true",
+            help="share only what the --share-* options name (default: all that the dictionaries allow)",
+        )
+
+    @classmethod
+    def build_model(cls, args: Namespace, task: Any) -> "EMMTTransformer":
+        check_dictionaries(args, task)
+        if not args.separate_embeddings:
+            joined = task.source_dictionary == task.target_dictionary
+            args.share_all_embeddings |= joined and args.encoder_embed_dim == args.decoder_embed_dim
+            args.share_decoder_input_output_embed = True
+        model = super().build_model(args, task)
+        model.add_reconstruction(args)
+        return model
+
+    @classmethod
+    def build_encoder(cls, args: Any, src_dict: Dictionary, embed_tokens: nn.Embedding) -> Encoder:
+        return Encoder(TransformerConfig.from_namespace(args), src_dict, embed_tokens)
+
+    def build_extra_decoder(
+        self, args: Namespace, dictionary: Dictionary, embed_tokens: nn.Embedding
+    ) -> TransformerDecoderBase:
+        cfg = copy.copy(self.cfg)
+        cfg.share_decoder_input_output_embed &= embed_tokens.embedding_dim == cfg.decoder.output_dim
+        return self.build_decoder(cfg, dictionary, embed_tokens)
+
+
+@register_model_architecture("emmt_transformer", "emmt_transformer")
+def emmt_transformer(args: Namespace) -> None:
+    """The sizes of Huang et al. (2021)."""
+    set_defaults(args, encoder_embed_dim=128, encoder_ffn_embed_dim=256, separate_embeddings=False)
+    set_defaults(args, encoder_layers=4, decoder_layers=4, encoder_attention_heads=4, decoder_attention_heads=4)
+    set_defaults(args, dropout=0.2)
+    set_defaults(args, attention_dropout=args.dropout, activation_dropout=args.dropout)
+    set_defaults(args, object_dropout=args.dropout)
+    base_architecture(args)

@@ -1,0 +1,130 @@
+"""What both tasks share: settings that travel in the checkpoint, precision, and validation BLEU."""
+
+import json
+from argparse import Namespace
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import torch
+from fairseq import metrics
+from fairseq.data import encoders
+from fairseq.models import ARCH_MODEL_REGISTRY, BaseFairseqModel
+from fairseq.tasks import FairseqTask
+from fairseq.tasks.translation import TranslationTask
+from sacrebleu.metrics import BLEU
+
+from fairseq_emmt.errors import InputError
+from fairseq_emmt.formats.checkpoints import FILLERS, OBJECT_FILLERS, SCHEMES, Reconstruction, start_record
+from fairseq_emmt.formats.entities import REPLACEMENTS
+from fairseq_emmt.models.emmt import EMMTModel
+from fairseq_emmt.tasks.config import ReconstructionConfig
+from fairseq_emmt.tasks.sources import Sources
+from fairseq_emmt.training.precision import uses_bf16
+
+_CHOICES = {"replacement": REPLACEMENTS, "scheme": SCHEMES, "filler": FILLERS}
+
+
+class EMMTTask(TranslationTask):
+    cfg: ReconstructionConfig
+
+    def __init__(self, cfg: ReconstructionConfig, src_dict: Any, tgt_dict: Any) -> None:
+        super().__init__(cfg, src_dict, tgt_dict)
+        # Models and pairs are built for translation, even where this task writes the source language.
+        self.translation = TranslationTask(cfg, src_dict, tgt_dict)
+        self.given = {name: _choice(name, cfg) for name in _CHOICES if getattr(cfg, name) is not None}
+        self.settings = Reconstruction(**self.given)
+        self.decoding = False
+        uses_bf16(cfg.precision, torch.device("cpu"))  # refuses a misspelt value now
+
+    @cached_property
+    def sources(self) -> Sources:
+        """Opened on first use, because translating needs nothing but the dictionaries."""
+        return Sources(self.cfg, self.settings.filler)
+
+    def load_pairs(self, split: str, epoch: int = 1, combine: bool = False) -> Any:
+        if not self.decoding and split in self.sources.corpus.splits:
+            self.sources.corpus.check_binaries(split)
+        try:
+            self.translation.load_dataset(split, epoch, combine)
+        except FileNotFoundError:
+            raise InputError(f"{self.cfg.data} has no split {split!r}") from None
+        return self.translation.dataset(split)
+
+    def build_model(self, cfg: Any, from_checkpoint: bool = False) -> BaseFairseqModel:
+        self.decoding = from_checkpoint
+        if not from_checkpoint:
+            self._start_training(cfg)
+        model = FairseqTask.build_model(self.translation, cfg, from_checkpoint)
+        if self.cfg.eval_bleu and not from_checkpoint:
+            self._prepare_bleu(model)
+        return model
+
+    def _start_training(self, args: Any) -> None:
+        if not issubclass(ARCH_MODEL_REGISTRY.get(getattr(args, "arch", None), object), EMMTModel):
+            raise InputError("this task needs --arch emmt_transformer or emmt_lstm")
+        cfg, sources = self.cfg, self.sources
+        if cfg.best_checkpoint_metric == "bleu" and not (cfg.eval_bleu and cfg.maximize_best_checkpoint_metric):
+            raise InputError(
+                "--best-checkpoint-metric bleu needs --eval-bleu, and --maximize-best-checkpoint-metric, "
+                "without which the worst model is kept"
+            )
+        data = {"seed": cfg.seed, "entities": sources.entities.sha256(cfg.train_subset), **self.data_settings()}
+        features = sources.features(cfg.train_subset, self.settings.filler)
+        data["features"] = None if features is None else features.meta["sample_sha256"]
+        data["targets"] = sources.corpus.manifest["files"][f"text/{cfg.train_subset}.{cfg.target_lang}"]
+        if features is not None and self.settings.filler in OBJECT_FILLERS:
+            norm = features.meta["rms_norm"] or 1.0
+            self.settings = replace(self.settings, object_width=features.width, object_norm=norm)
+        start_record(args, self.translation, self.settings, data)
+
+    def data_settings(self) -> dict[str, Any]:
+        """The options that shape the batches, and so may not change when a run resumes."""
+        return {"task": "reconstruction", "mask_all_phrases": self.cfg.mask_all_phrases}
+
+    def output_language(self) -> str:
+        return self.cfg.target_lang
+
+    def _prepare_bleu(self, model: BaseFairseqModel) -> None:
+        """Score whole words of the corpus's own tokenisation, unless the options say otherwise."""
+        language = self.sources.corpus.language(self.output_language())
+        # fairseq's bare --eval-bleu-remove-bpe means "@@ ", which would leave SentencePiece's marks in.
+        if self.cfg.eval_bleu_remove_bpe in (None, "@@ ") and language["subwords"] != "none":
+            self.cfg.eval_bleu_remove_bpe = language["subwords"]
+        if language["tokenizer"] != "none" and self.cfg.eval_bleu_detok == "space":
+            self.cfg.eval_tokenized_bleu = True
+        detokenizer = Namespace(tokenizer=self.cfg.eval_bleu_detok, **json.loads(self.cfg.eval_bleu_detok_args))
+        self.tokenizer = encoders.build_tokenizer(detokenizer)
+        self.sequence_generator = self.build_generator([model], Namespace(**json.loads(self.cfg.eval_bleu_args)))
+
+    def train_step(
+        self, sample: Any, model: Any, criterion: Any, optimizer: Any, update_num: int, ignore_grad: bool = False
+    ) -> tuple[Any, Any, dict[str, Any]]:
+        device = sample["target"].device
+        half = next(model.parameters()).dtype != torch.float32 or hasattr(optimizer, "scaler")
+        if half or not uses_bf16(self.cfg.precision, device):
+            return super().train_step(sample, model, criterion, optimizer, update_num, ignore_grad)
+        # Only the forward pass runs under autocast.
+        mixed = torch.autocast(device.type, torch.bfloat16)(criterion.__call__)
+        return super().train_step(sample, model, mixed, optimizer, update_num, ignore_grad)
+
+    def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
+        if any("_bleu_ref_len" in log for log in logging_outputs):
+            # If every output is empty, fairseq logs no BLEU and then fails to select a checkpoint by it.
+            metrics.log_derived("bleu", _validation_bleu)
+        super().reduce_metrics(logging_outputs, criterion)
+
+
+def _validation_bleu(meters: Any) -> float:
+    if "_bleu_counts" not in meters:
+        return 0.0
+    counts, totals, found, wanted = (meters[f"_bleu_{n}"].sum for n in ("counts", "totals", "sys_len", "ref_len"))
+    return round(BLEU.compute_bleu(list(counts), list(totals), int(found), int(wanted), "exp").score, 2)
+
+
+def _choice(name: str, cfg: ReconstructionConfig) -> str:
+    value = getattr(cfg, name)
+    for choice in _CHOICES[name]:
+        if choice.lower() == value.lower():
+            return choice
+    raise InputError(f"--{name} must be one of {', '.join(_CHOICES[name])}, not {value!r}")
