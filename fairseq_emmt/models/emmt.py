@@ -10,6 +10,7 @@ from torch import Tensor, nn
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.checkpoints import reconstruction_of
 from fairseq_emmt.modules.fillers import Filler, build_filler
+from fairseq_emmt.modules.output_loss import output_loss
 from fairseq_emmt.modules.start_tag import TaggedEmbedding
 
 
@@ -39,6 +40,10 @@ class EMMTModel(FairseqEncoderDecoderModel):
         self, args: Namespace, dictionary: Dictionary, embed_tokens: nn.Embedding
     ) -> FairseqIncrementalDecoder:
         """A new decoder like the translator's, which reads `embed_tokens` and writes `dictionary`'s words."""
+        raise NotImplementedError
+
+    def output_weights(self, decoder: FairseqIncrementalDecoder) -> tuple[Tensor, Tensor | None]:
+        """The weight (vocabulary, dim) and bias (vocabulary,) of one of our decoders' output layers."""
         raise NotImplementedError
 
     def add_reconstruction(self, args: Namespace) -> None:
@@ -84,16 +89,26 @@ class EMMTModel(FairseqEncoderDecoderModel):
         prev_output_tokens: Tensor,
         slots: Tensor | None = None,
         objects: Tensor | None = None,
+        target: Tensor | None = None,
+        smoothing: float = 0.0,
         **options: Any,
     ) -> Any:
         """Translate, or rebuild if the batch has `slots`. Both enter here, as DistributedDataParallel needs.
 
-        Tokens are (batch, time); `slots` and `objects` are as in `ReconstructionDataset`.
+        Tokens are (batch, time); `slots` and `objects` are as in `ReconstructionDataset`. The result is the
+        decoder's usual output or, given `target`, the two sums of `output_loss`.
         """
-        if slots is None:
+        if slots is None and target is None:
             return super().forward(src_tokens, src_lengths, prev_output_tokens, **options)
-        model = self.reconstructor()
-        return model.decoder(prev_output_tokens, model.encoder(src_tokens, src_lengths, slots, objects), **options)
+        if slots is None:
+            decoder, encoder_out = self.decoder, self.encoder(src_tokens, src_lengths)
+        else:
+            model = self.reconstructor()
+            decoder, encoder_out = model.decoder, model.encoder(src_tokens, src_lengths, slots, objects)
+        if target is None:
+            return decoder(prev_output_tokens, encoder_out, **options)
+        states, _ = decoder.extract_features(prev_output_tokens, encoder_out)
+        return output_loss(states, *self.output_weights(decoder), target, smoothing, decoder.dictionary.pad())
 
 
 class DegradedEncoder(FairseqEncoder):

@@ -87,6 +87,11 @@ class EMMTLSTM(EMMTModel, LSTMModel):
             max_target_positions=self.decoder.max_target_positions,
         )
 
+    def output_weights(self, decoder: LSTMDecoder) -> tuple[Tensor, Tensor | None]:
+        if decoder.share_input_output_embed:
+            return decoder.embed_tokens.weight, None
+        return decoder.fc_out.weight, decoder.fc_out.bias
+
 
 @register_model_architecture("emmt_lstm", "emmt_lstm")
 def emmt_lstm(args: Namespace) -> None:

@@ -14,7 +14,7 @@ from fairseq.models.transformer import (
     base_architecture,
 )
 from fairseq.modules.checkpoint_activations import checkpoint_wrapper
-from torch import nn
+from torch import Tensor, nn
 
 from fairseq_emmt.formats.checkpoints import check_dictionaries
 from fairseq_emmt.models.emmt import EMMTModel, set_defaults
@@ -60,6 +60,9 @@ class EMMTTransformer(EMMTModel, TransformerModel):
         cfg = copy.copy(self.cfg)
         cfg.share_decoder_input_output_embed &= embed_tokens.embedding_dim == cfg.decoder.output_dim
         return self.build_decoder(cfg, dictionary, embed_tokens)
+
+    def output_weights(self, decoder: TransformerDecoderBase) -> tuple[Tensor, None]:
+        return decoder.output_projection.weight, None
 
 
 @register_model_architecture("emmt_transformer", "emmt_transformer")

@@ -18,8 +18,10 @@ from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.checkpoints import FILLERS, OBJECT_FILLERS, SCHEMES, Reconstruction, start_record
 from fairseq_emmt.formats.entities import REPLACEMENTS
 from fairseq_emmt.models.emmt import EMMTModel
+from fairseq_emmt.modules.dropout import use_cheap_dropout
 from fairseq_emmt.tasks.config import ReconstructionConfig
 from fairseq_emmt.tasks.sources import Sources
+from fairseq_emmt.training.criterion import LabelSmoothedCrossEntropyCriterion
 from fairseq_emmt.training.precision import uses_bf16
 
 _CHOICES = {"replacement": REPLACEMENTS, "scheme": SCHEMES, "filler": FILLERS}
@@ -56,9 +58,15 @@ class EMMTTask(TranslationTask):
         if not from_checkpoint:
             self._start_training(cfg)
         model = FairseqTask.build_model(self.translation, cfg, from_checkpoint)
+        if not (from_checkpoint or self.cfg.plain_step):
+            use_cheap_dropout(model)
         if self.cfg.eval_bleu and not from_checkpoint:
             self._prepare_bleu(model)
         return model
+
+    def build_criterion(self, cfg: Any) -> Any:
+        criterion = super().build_criterion(cfg)
+        return criterion if self.cfg.plain_step else LabelSmoothedCrossEntropyCriterion.replacing(criterion)
 
     def _start_training(self, args: Any) -> None:
         if not issubclass(ARCH_MODEL_REGISTRY.get(getattr(args, "arch", None), object), EMMTModel):

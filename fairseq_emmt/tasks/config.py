@@ -29,6 +29,7 @@ class ReconstructionConfig(TranslationConfig):
         "with rw or mlm, hide every phrase, and not just those that vo would hide", False
     )
     precision: str = _option("auto, fp32 or bf16; auto takes bf16 where the hardware computes it", "auto")
+    plain_step: bool = _option("use fairseq's own dropout and loss code: the same mathematics, slower", False)
 
     seed: int = II("common.seed")
     valid_subset: str = II("dataset.valid_subset")
