@@ -89,9 +89,7 @@ class _RepairingLoader(SourceFileLoader):
 class _RepairingFinder:
     repairs_fairseq = True
 
-    def find_spec(
-        self, name: str, path: Sequence[str] | None, target: ModuleType | None = None
-    ) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
         spec = PathFinder.find_spec(name, path) if name in _REPAIRS else None
         if spec is not None and isinstance(spec.loader, SourceFileLoader):
             spec.loader = _RepairingLoader(name, spec.loader.path)

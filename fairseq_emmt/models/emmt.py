@@ -118,9 +118,7 @@ class DegradedEncoder(FairseqEncoder):
         super().__init__(encoder.dictionary)
         self.encoder, self.filler = encoder, filler
 
-    def forward(
-        self, src_tokens: Tensor, src_lengths: Tensor, slots: Tensor, objects: Tensor | None = None
-    ) -> Any:
+    def forward(self, src_tokens: Tensor, src_lengths: Tensor, slots: Tensor, objects: Tensor | None = None) -> Any:
         embeddings = self.filler(self.encoder.embed_tokens(src_tokens), slots, objects)
         return self.encoder(src_tokens, src_lengths, token_embeddings=embeddings)
 

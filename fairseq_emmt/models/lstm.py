@@ -68,9 +68,7 @@ class EMMTLSTM(EMMTModel, LSTMModel):
                 nn.init.zeros_(parameter)
         return model
 
-    def build_extra_decoder(
-        self, args: Namespace, dictionary: Dictionary, embed_tokens: nn.Embedding
-    ) -> LSTMDecoder:
+    def build_extra_decoder(self, args: Namespace, dictionary: Dictionary, embed_tokens: nn.Embedding) -> LSTMDecoder:
         tied = args.share_decoder_input_output_embed and embed_tokens.embedding_dim == args.decoder_out_embed_dim
         return LSTMDecoder(
             dictionary,

@@ -92,9 +92,7 @@ def _usable_splits(corpus: Corpus, name: str, settings: dict[str, Any]) -> dict[
     return {split: old.meta["splits"][split] for split in corpus.splits if old.problem(split) is None}
 
 
-def _write_split(
-    path: Path, corpus: Corpus, split: str, finder: PhraseFinder, source: PhrasesOnly
-) -> dict[str, int]:
+def _write_split(path: Path, corpus: Corpus, split: str, finder: PhraseFinder, source: PhrasesOnly) -> dict[str, int]:
     """Append the captions that `path` still lacks, and count the whole."""
     sentences, images = corpus.sentences(split, corpus.source_lang), corpus.images(split)
     with path.open("a+b") as file:

@@ -9,7 +9,7 @@ TOKENIZERS = ("moses", "none")
 
 # Moses suits the Latin, Greek and Cyrillic scripts. It splits Indic and Arabic words at their joiners.
 _MOSES_LANGUAGES = frozenset(
-    "bg ca cs da de el en es et fi fr ga hr hu is it lt lv nb nl no pl pt ro ru sk sl sv uk".split()
+    ["bg", "ca", "cs", "da", "de", "el", "en", "es", "et", "fi", "fr", "ga", "hr", "hu", "is", "it", "lt", "lv", "nb", "nl", "no", "pl", "pt", "ro", "ru", "sk", "sl", "sv", "uk"]
 )
 
 

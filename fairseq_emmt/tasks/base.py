@@ -4,10 +4,11 @@ import json
 from argparse import Namespace
 from dataclasses import replace
 from functools import cached_property
+from pathlib import Path
 from typing import Any
 
 import torch
-from fairseq import metrics
+from fairseq import metrics, utils
 from fairseq.data import encoders
 from fairseq.models import ARCH_MODEL_REGISTRY, BaseFairseqModel
 from fairseq.tasks import FairseqTask
@@ -16,11 +17,13 @@ from sacrebleu.metrics import BLEU
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.checkpoints import FILLERS, OBJECT_FILLERS, SCHEMES, Reconstruction, start_record
+from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.entities import REPLACEMENTS
+from fairseq_emmt.formats.files import hash_value
 from fairseq_emmt.models.emmt import EMMTModel
 from fairseq_emmt.modules.dropout import use_cheap_dropout
 from fairseq_emmt.tasks.config import ReconstructionConfig
-from fairseq_emmt.tasks.sources import Sources
+from fairseq_emmt.tasks.sources import Sources, open_corpus
 from fairseq_emmt.training.criterion import LabelSmoothedCrossEntropyCriterion
 from fairseq_emmt.training.precision import uses_bf16
 
@@ -39,14 +42,33 @@ class EMMTTask(TranslationTask):
         self.decoding = False
         uses_bf16(cfg.precision, torch.device("cpu"))  # refuses a misspelt value now
 
+    @classmethod
+    def setup_task(cls, cfg: ReconstructionConfig, **kwargs: Any) -> "EMMTTask":
+        folder = Path(utils.split_paths(cfg.data or "")[0])
+        if not any(folder.glob("dict.*.txt")):
+            raise InputError(f"{folder} holds no dictionaries; give fairseq the `bin` folder of a corpus")
+        try:
+            return super().setup_task(cfg, **kwargs)
+        except FileNotFoundError as error:
+            raise InputError(f"{error.filename} does not exist; check --source-lang and --target-lang") from None
+
+    # These two are opened on first use, because translating needs nothing but the dictionaries.
+    @cached_property
+    def corpus(self) -> Corpus:
+        return open_corpus(self.cfg)
+
     @cached_property
     def sources(self) -> Sources:
-        """Opened on first use, because translating needs nothing but the dictionaries."""
-        return Sources(self.cfg, self.settings.filler)
+        return Sources(self.cfg, self.corpus, self.settings.filler)
+
+    @property
+    def rebuilds(self) -> bool:
+        """Whether training has any reconstruction batches."""
+        return True
 
     def load_pairs(self, split: str, epoch: int = 1, combine: bool = False) -> Any:
-        if not self.decoding and split in self.sources.corpus.splits:
-            self.sources.corpus.check_binaries(split)
+        if not self.decoding and split in self.corpus.splits:
+            self.corpus.check_binaries(split)
         try:
             self.translation.load_dataset(split, epoch, combine)
         except FileNotFoundError:
@@ -71,20 +93,26 @@ class EMMTTask(TranslationTask):
     def _start_training(self, args: Any) -> None:
         if not issubclass(ARCH_MODEL_REGISTRY.get(getattr(args, "arch", None), object), EMMTModel):
             raise InputError("this task needs --arch emmt_transformer or emmt_lstm")
-        cfg, sources = self.cfg, self.sources
+        cfg = self.cfg
         if cfg.best_checkpoint_metric == "bleu" and not (cfg.eval_bleu and cfg.maximize_best_checkpoint_metric):
             raise InputError(
                 "--best-checkpoint-metric bleu needs --eval-bleu, and --maximize-best-checkpoint-metric, "
                 "without which the worst model is kept"
             )
-        data = {"seed": cfg.seed, "entities": sources.entities.sha256(cfg.train_subset), **self.data_settings()}
-        features = sources.features(cfg.train_subset, self.settings.filler)
-        data["features"] = None if features is None else features.meta["sample_sha256"]
-        data["targets"] = sources.corpus.manifest["files"][f"text/{cfg.train_subset}.{cfg.target_lang}"]
-        if features is not None and self.settings.filler in OBJECT_FILLERS:
-            norm = features.meta["rms_norm"] or 1.0
-            self.settings = replace(self.settings, object_width=features.width, object_norm=norm)
-        start_record(args, self.translation, self.settings, data)
+        split = cfg.train_subset
+        self.corpus.check_splits([split])
+        text = [
+            self.corpus.manifest["files"].get(f"text/{split}.{lang}") for lang in (cfg.source_lang, cfg.target_lang)
+        ]
+        data = {"seed": cfg.seed, "text": hash_value(text), **self.data_settings()}
+        if self.rebuilds:
+            data["entities"] = self.sources.entities.sha256(split)
+            features = self.sources.features(split, self.settings.filler)
+            data["features"] = None if features is None else features.meta["sample_sha256"]
+            if features is not None and self.settings.filler in OBJECT_FILLERS:
+                norm = features.meta["rms_norm"] or 1.0
+                self.settings = replace(self.settings, object_width=features.width, object_norm=norm)
+        start_record(args, self.translation, self.settings if self.rebuilds else None, data)
 
     def data_settings(self) -> dict[str, Any]:
         """The options that shape the batches, and so may not change when a run resumes."""
@@ -95,7 +123,7 @@ class EMMTTask(TranslationTask):
 
     def _prepare_bleu(self, model: BaseFairseqModel) -> None:
         """Score whole words of the corpus's own tokenisation, unless the options say otherwise."""
-        language = self.sources.corpus.language(self.output_language())
+        language = self.corpus.language(self.output_language())
         # fairseq's bare --eval-bleu-remove-bpe means "@@ ", which would leave SentencePiece's marks in.
         if self.cfg.eval_bleu_remove_bpe in (None, "@@ ") and language["subwords"] != "none":
             self.cfg.eval_bleu_remove_bpe = language["subwords"]

@@ -20,14 +20,11 @@ class ReconstructionConfig(TranslationConfig):
         "or produce the target (T)"
     )
     filler: Optional[str] = _option(
-        "fill hidden words with their object (vo, the default), a random object (ro), random words (rw) "
-        "or a mask (mlm)"
+        "fill hidden words with their object (vo, the default), a random object (ro), random words (rw) or a mask (mlm)"
     )
     entities: Optional[str] = _option("the entity set, if the corpus has several")
     features: Optional[str] = _option("the feature set, if the entities have several")
-    mask_all_phrases: bool = _option(
-        "with rw or mlm, hide every phrase, and not just those that vo would hide", False
-    )
+    mask_all_phrases: bool = _option("with rw or mlm, hide every phrase, and not just those that vo would hide", False)
     precision: str = _option("auto, fp32 or bf16; auto takes bf16 where the hardware computes it", "auto")
     plain_step: bool = _option("use fairseq's own dropout and loss code: the same mathematics, slower", False)
 

@@ -20,6 +20,10 @@ class MultitaskTranslationTask(EMMTTask):
 
     cfg: MultitaskConfig
 
+    @property
+    def rebuilds(self) -> bool:
+        return self.cfg.translation_ratio != 1
+
     def data_settings(self) -> dict[str, Any]:
         ratio = self.cfg.translation_ratio
         if ratio is not None and not MIN_TRANSLATION_RATIO <= ratio <= 1:
@@ -33,7 +37,7 @@ class MultitaskTranslationTask(EMMTTask):
 
     def load_dataset(self, split: str, epoch: int = 1, combine: bool = False, **kwargs: Any) -> None:
         dataset = self.load_pairs(split, epoch, combine)
-        if split == self.cfg.train_subset and not self.decoding and self.cfg.translation_ratio != 1:
+        if split == self.cfg.train_subset and not self.decoding and self.rebuilds:
             reconstruction = self.sources.dataset(split, dataset, self.settings)
             dataset = MultitaskDataset(dataset, reconstruction, self.cfg.translation_ratio, self.cfg.seed)
         self.datasets[split] = dataset

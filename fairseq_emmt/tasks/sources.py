@@ -18,26 +18,22 @@ from fairseq_emmt.tasks.config import ReconstructionConfig
 logger = logging.getLogger(__name__)
 
 
-def corpus_root(data: str) -> Path | None:
-    """The corpus whose `bin` folder fairseq was given, if it is one."""
-    folder = Path(data)
-    for candidate in (folder, folder.resolve()):
-        if candidate.name == "bin" and (candidate.parent / MANIFEST).is_file():
-            return candidate.parent
-    return None
+def open_corpus(cfg: ReconstructionConfig) -> Corpus:
+    """The corpus whose `bin` folder fairseq was given."""
+    for folder in (Path(cfg.data), Path(cfg.data).resolve()):
+        if os.pathsep not in cfg.data and folder.name == "bin" and (folder.parent / MANIFEST).is_file():
+            return Corpus.open(folder.parent)
+    raise InputError(
+        f"{cfg.data} is not the one `bin` folder of a corpus; adopt stock binaries with "
+        f"`emmt prepare CORPUS -s {cfg.source_lang} -t {cfg.target_lang} --from-bin DIR`"
+    )
 
 
 class Sources:
-    """A corpus with the entity set and the feature set that the options name or leave as the only choice."""
+    """The entity set and the feature set that the options name, or leave as the only choice."""
 
-    def __init__(self, cfg: ReconstructionConfig, filler: str) -> None:
-        root = None if os.pathsep in cfg.data else corpus_root(cfg.data)
-        if root is None:
-            raise InputError(
-                f"{cfg.data} is not the one `bin` folder of a corpus; adopt stock binaries with "
-                f"`emmt prepare CORPUS -s {cfg.source_lang} -t {cfg.target_lang} --from-bin DIR`"
-            )
-        self.cfg, self.corpus = cfg, Corpus.open(root)
+    def __init__(self, cfg: ReconstructionConfig, corpus: Corpus, filler: str) -> None:
+        self.cfg, self.corpus, root = cfg, corpus, corpus.root
         if cfg.source_lang != self.corpus.source_lang:
             raise InputError(
                 f"{root} has entities for {self.corpus.source_lang} as the source, not {cfg.source_lang}; "
@@ -47,9 +43,7 @@ class Sources:
             raise InputError("--mask-all-phrases needs --filler rw or mlm, since not every phrase has an object")
         made_from = self._feature_sets()
         if cfg.features is not None and cfg.features not in made_from:
-            raise InputError(
-                f"{root} has no feature set {cfg.features!r}; it has: {', '.join(made_from) or 'none'}"
-            )
+            raise InputError(f"{root} has no feature set {cfg.features!r}; it has: {', '.join(made_from) or 'none'}")
         self.entities = EntitySet.open(self.corpus, cfg.entities or made_from.get(cfg.features or ""))
         fitting = [name for name, entities in made_from.items() if entities == self.entities.name]
         self.feature_name = None if cfg.mask_all_phrases else cfg.features or self._only(fitting, filler)
@@ -65,7 +59,9 @@ class Sources:
 
     def _only(self, fitting: list[str], filler: str) -> str | None:
         if len(fitting) > 1:
-            raise InputError(f"{self.corpus.root} has several feature sets; give --features one of: {', '.join(fitting)}")
+            raise InputError(
+                f"{self.corpus.root} has several feature sets; give --features one of: {', '.join(fitting)}"
+            )
         if not fitting and filler in OBJECT_FILLERS:
             remedy = self.corpus.command("extract", "--images", "DIR", "--entities", self.entities.name)
             raise InputError(
@@ -86,8 +82,7 @@ class Sources:
         captions, features = self.entities.read(split), self.features(split, settings.filler)
         if features is not None and settings.filler in OBJECT_FILLERS and features.width != settings.object_width:
             raise InputError(
-                f"{features.folder} has vectors of width {features.width}, "
-                f"and the model takes {settings.object_width}"
+                f"{features.folder} has vectors of width {features.width}, and the model takes {settings.object_width}"
             )
         boxed_only = self.entities.meta["splits"][split]["counts"]["boxes"] > 0 and not self.cfg.mask_all_phrases
         masks = build_masks(captions, token_words, settings.replacement, features, boxed_only)

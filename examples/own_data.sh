@@ -1,0 +1,13 @@
+#!/usr/bin/env bash
+# usage: own_data.sh TABLE SOURCE TARGET IMAGES WORK [fairseq-train options]
+# From a TSV or CSV table of raw captions, whose header names the languages SOURCE and TARGET and the column
+# `image`, to validation BLEU. A row with no image is welcome. HOLDOUT is the number of validation pairs.
+source "$(dirname "$0")/common.sh"
+need 5 "$@"
+corpus=$5/corpus
+
+emmt prepare "$corpus" -s "$2" -t "$3" --train "$1" --holdout "${HOLDOUT:-500}" --lowercase
+emmt ground "$corpus" --images "$4" --splits train
+emmt show "$corpus" --images "$4" -o "$5/boxes.html"
+emmt extract "$corpus" --images "$4" --entities detected
+"$EXAMPLES/quick.sh" "$corpus" "$5/quick" "${@:6}"

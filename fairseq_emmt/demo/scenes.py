@@ -1,0 +1,128 @@
+"""Drawn scenes of two coloured objects, with English and German captions and gold annotations."""
+
+import itertools
+import math
+import random
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+from PIL import Image, ImageDraw
+
+from fairseq_emmt.formats.corpus import NO_IMAGE
+from fairseq_emmt.formats.files import atomic_write, write_lines
+
+SIZE = 192
+
+_COLOURS = {
+    "red": ("rot", (215, 40, 40)),
+    "green": ("grün", (40, 165, 60)),
+    "blue": ("blau", (40, 80, 220)),
+    "yellow": ("gelb", (240, 205, 30)),
+    "black": ("schwarz", (25, 25, 25)),
+}
+_SHAPES = {"ball": ("Ball", "m"), "box": ("Kiste", "f"), "star": ("Stern", "m"), "triangle": ("Dreieck", "n")}
+_SIZES = {"": ("", 29), "small": ("klein", 20), "big": ("groß", 38)}
+# The German, and the direction from the second object to the first.
+_RELATIONS = {
+    "above": ("über", (0, -1)),
+    "below": ("unter", (0, 1)),
+    "left of": ("links von", (-1, 0)),
+    "right of": ("rechts von", (1, 0)),
+}
+# The article and the adjective's ending, by gender.
+_NOMINATIVE = {"m": ("ein", "er"), "f": ("eine", "e"), "n": ("ein", "es")}
+_DATIVE = {"m": ("einem", "en"), "f": ("einer", "en"), "n": ("einem", "en")}
+
+
+@dataclass(frozen=True)
+class Thing:
+    size: str
+    colour: str
+    shape: str
+
+    def english(self) -> str:
+        return " ".join(word for word in ("a", self.size, self.colour, self.shape) if word)
+
+    def german(self, case: Mapping[str, tuple[str, str]]) -> str:
+        noun, gender = _SHAPES[self.shape]
+        article, ending = case[gender]
+        stems = (_SIZES[self.size][0], _COLOURS[self.colour][0])
+        return " ".join([article, *(stem + ending for stem in stems if stem), noun])
+
+
+@dataclass(frozen=True)
+class Scene:
+    first: Thing
+    relation: str
+    second: Thing
+
+    def english(self) -> str:
+        return f"A{self.first.english()[1:]} is {self.relation} {self.second.english()}."
+
+    def german(self) -> str:
+        subject = self.first.german(_NOMINATIVE)
+        return f"E{subject[1:]} ist {_RELATIONS[self.relation][0]} {self.second.german(_DATIVE)}."
+
+
+def write_scenes(folder: Path, splits: Mapping[str, tuple[int, int]], seed: int = 0) -> None:
+    """Write `SPLIT.en`, `.de` and `.images`, with `images/` and, in Flickr30K Entities' layout, `entities/`.
+
+    `splits` gives each split's number of captions and how many of them have a picture. No caption occurs
+    twice, and colours and shapes are independent of all other words, so only the picture can tell them.
+    """
+    rng = random.Random(seed)
+    things = [Thing(*choice) for choice in itertools.product(_SIZES, _COLOURS, _SHAPES)]
+    every = [Scene(*choice) for choice in itertools.product(things, _RELATIONS, things)]
+    chosen = iter(rng.sample(every, sum(captions for captions, _ in splits.values())))
+    for name in ("images", "entities/Sentences", "entities/Annotations"):
+        (folder / name).mkdir(parents=True, exist_ok=True)
+    for split, (captions, pictures) in splits.items():
+        scenes = list(itertools.islice(chosen, captions))
+        pictured = set(rng.sample(range(captions), pictures))
+        images = [
+            _write_picture(folder, f"{split}{number}", scene, rng) if number in pictured else NO_IMAGE
+            for number, scene in enumerate(scenes)
+        ]
+        write_lines(folder / f"{split}.en", (scene.english() for scene in scenes))
+        write_lines(folder / f"{split}.de", (scene.german() for scene in scenes))
+        write_lines(folder / f"{split}.images", images)
+
+
+def _write_picture(folder: Path, name: str, scene: Scene, rng: random.Random) -> str:
+    image = Image.new("RGB", (SIZE, SIZE), _shade((235, 235, 235), rng))
+    objects = []
+    for chain, (thing, side) in enumerate(((scene.first, 1), (scene.second, -1)), 1):
+        x, y = (SIZE // 2 + side * step * 48 + rng.randint(-4, 4) for step in _RELATIONS[scene.relation][1])
+        radius = _SIZES[thing.size][1] + rng.randint(-2, 2)
+        _draw(ImageDraw.Draw(image), thing, x, y, radius, rng)
+        reach = radius + 3
+        corners = {"xmin": x - reach, "ymin": y - reach, "xmax": x + reach, "ymax": y + reach}
+        box = "".join(f"<{tag}>{value}</{tag}>" for tag, value in corners.items())
+        objects.append(f"<object><name>{chain}</name><bndbox>{box}</bndbox></object>")
+    with atomic_write(folder / "images" / f"{name}.png") as file:
+        image.save(file, "PNG")
+    size = f"<size><width>{SIZE}</width><height>{SIZE}</height></size>"
+    write_lines(folder / f"entities/Annotations/{name}.xml", ["<annotation>", size, *objects, "</annotation>"])
+    sentence = f"[/EN#1/other {scene.first.english()}] is {scene.relation} [/EN#2/other {scene.second.english()}] ."
+    write_lines(folder / f"entities/Sentences/{name}.txt", [sentence])
+    return f"{name}.png"
+
+
+def _shade(colour: tuple[int, ...], rng: random.Random) -> tuple[int, ...]:
+    return tuple(value + rng.randint(-14, 14) for value in colour)
+
+
+def _draw(canvas: ImageDraw.ImageDraw, thing: Thing, x: int, y: int, radius: int, rng: random.Random) -> None:
+    fill = _shade(_COLOURS[thing.colour][1], rng)
+    if thing.shape == "ball":
+        canvas.ellipse((x - radius, y - radius, x + radius, y + radius), fill)
+        return
+    # The corners' distances from the centre, clockwise.
+    corners = {"box": [1.0] * 4, "triangle": [1.0] * 3, "star": [1.0, 0.42] * 5}[thing.shape]
+    tilt = rng.uniform(-0.2, 0.2) + (math.pi / 4 if thing.shape == "box" else 0)
+    points = []
+    for number, reach in enumerate(corners):
+        angle = tilt + 2 * math.pi * number / len(corners)
+        points.append((x + radius * reach * math.sin(angle), y - radius * reach * math.cos(angle)))
+    canvas.polygon(points, fill)
