@@ -67,7 +67,19 @@ setup(
         "tensorboardX>=2.6",
         "tqdm>=4.66",
     ],
-    extras_require={"dev": ["build", "hypothesis", "mypy", "pytest", "pytest-xdist", "ruff", "types-tqdm"]},
+    extras_require={
+        "dev": [
+            "build",
+            "hypothesis",
+            "mypy",
+            "pytest",
+            "pytest-xdist",
+            "ruff",
+            "setuptools>=77",
+            "types-tqdm",
+            "wheel",
+        ]
+    },
     entry_points={"console_scripts": ["emmt = fairseq_emmt.cli.main:main"]},
     cmdclass={"build_py": BuildWithHook, "editable_wheel": EditableWithHook},
 )

@@ -10,13 +10,17 @@ _DECODED = re.compile(r"D-(\d{1,9})\t[^\t]*(?:\t(.*))?")
 _GENERATE_LOG = re.compile(r"[STHDP]-\d+\t|.* \| INFO \| fairseq")
 
 
+def is_generate_output(lines: list[str]) -> bool:
+    return any(_GENERATE_LOG.match(line) for line in lines)
+
+
 def read_hypotheses(path: Path | str) -> dict[int, str]:
     """Each translation by its line in the corpus, from 0, in corpus order.
 
     fairseq-generate prints them in order of length, and the best first where there are several.
     """
     lines = read_lines(Path(path))
-    if not any(_GENERATE_LOG.match(line) for line in lines):
+    if not is_generate_output(lines):
         return dict(enumerate(map(squeeze, lines)))
     found: dict[int, str] = {}
     previous = None

@@ -7,7 +7,7 @@ from pathlib import Path
 from sacrebleu.metrics import BLEU, CHRF
 
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.evaluate.hypotheses import read_hypotheses
+from fairseq_emmt.evaluate.hypotheses import is_generate_output, read_hypotheses
 from fairseq_emmt.formats.corpus import MANIFEST, Corpus, base_language
 from fairseq_emmt.formats.text import read_lines, squeeze
 
@@ -41,9 +41,12 @@ def score(
     references = [squeeze(line) for line in read_lines(Path(reference))]
     if not any(references):
         raise InputError(f"{reference}: no sentences")
-    if not found or max(found) >= len(references) or (len(found) != len(references) and not subset):
-        advice = "; if fairseq-generate decoded only some on purpose, add --subset" * (len(found) < len(references))
-        raise InputError(f"{hypotheses} has {len(found)} sentences but {reference} has {len(references)}{advice}")
+    if list(found) != list(range(len(references))):
+        # Only fairseq's numbered output says which lines are there.
+        part = bool(found) and max(found) < len(references) and is_generate_output(read_lines(Path(hypotheses)))
+        if not (part and subset):
+            advice = "; if only some were decoded on purpose, add --subset" if part else ""
+            raise InputError(f"{hypotheses} has {len(found)} sentences but {reference} has {len(references)}{advice}")
     outputs, references = list(found.values()), [references[number] for number in found]
     if sum(map(_has_subword_marks, outputs)) > sum(map(_has_subword_marks, references)):
         logger.warning(f"{hypotheses} seems to hold subword marks; decode with --post-process to remove them")

@@ -55,9 +55,10 @@ def write_corpus(
     if ":" in str(root):
         raise InputError(f"{root}: fairseq reads ':' as a separator of data folders; choose another name")
     request = {"languages": list(langs), **request}
-    if not overwrite and (finished := _finished(root, request)):
-        logger.info(f"{root} is up to date")
-        return finished
+    if not (root / MANIFEST).exists():
+        _refuse_foreign_folders(root)
+    elif not overwrite:
+        return _same_corpus(root, request)
     created = not root.exists()
     try:
         with work_folder(root / _WORK, request) as folder:
@@ -80,20 +81,21 @@ def write_corpus(
     return Corpus.open(root)
 
 
-def _finished(root: Path, request: dict[str, Any]) -> Corpus | None:
-    """The corpus, if it is this one and whole. Anything else that we would replace is refused."""
-    if (root / MANIFEST).exists():
-        corpus = Corpus.open(root)
-        changed = [key for key in request if corpus.manifest["request"].get(key) != request[key]]
-        if not changed and corpus.is_intact():
-            return corpus
+def _same_corpus(root: Path, request: dict[str, Any]) -> Corpus:
+    corpus = Corpus.open(root)
+    changed = [key for key in request if corpus.manifest["request"].get(key) != request[key]]
+    if changed or not corpus.is_intact():
         problem = f"a corpus with other {' and '.join(changed)}" if changed else "files that have changed"
         raise InputError(
             f"{root} already holds {problem}. Checkpoints need the dictionary that they were trained with, "
             "so choose another folder, or replace this corpus with --overwrite"
         )
-    interrupted = any((root / _WORK).glob(f"*/{MANIFEST}"))
+    logger.info(f"{root} is up to date")
+    return corpus
+
+
+def _refuse_foreign_folders(root: Path) -> None:
+    killed_while_moving = any((root / _WORK).glob(f"*/{MANIFEST}"))
     for name in ("text", "bin"):
-        if (root / name).exists() and not interrupted:
+        if (root / name).exists() and not killed_while_moving:
             raise InputError(f"{root / name} exists, and `emmt prepare` did not make it; use another folder")
-    return None

@@ -16,7 +16,8 @@ ENTITY_RULES = ("author", "paper")
 _ENTITY_TAGS = {"author": {"NOUN", "PROPN", "PRON"}, "paper": {"NOUN", "PROPN"}}
 # Like the list of the paper's first author, this leaves out orange and gold.
 _COLOURS = frozenset(
-    ["white", "black", "blue", "red", "green", "yellow", "brown", "pink", "gray", "grey", "purple", "tan", "silver", "beige", "khaki", "amber", "aqua", "azure", "burgundy", "crimson", "cyan", "fuchsia", "indigo", "ivory", "lavender", "magenta", "maroon", "navy", "scarlet", "teal", "turquoise", "violet"]
+    "white black blue red green yellow brown pink gray grey purple tan silver beige khaki amber aqua azure "
+    "burgundy crimson cyan fuchsia indigo ivory lavender magenta maroon navy scarlet teal turquoise violet".split()
 )
 
 

@@ -8,9 +8,7 @@ from fairseq_emmt.formats.text import squeeze
 TOKENIZERS = ("moses", "none")
 
 # Moses suits the Latin, Greek and Cyrillic scripts. It splits Indic and Arabic words at their joiners.
-_MOSES_LANGUAGES = frozenset(
-    ["bg", "ca", "cs", "da", "de", "el", "en", "es", "et", "fi", "fr", "ga", "hr", "hu", "is", "it", "lt", "lv", "nb", "nl", "no", "pl", "pt", "ro", "ru", "sk", "sl", "sv", "uk"]
-)
+_MOSES_LANGUAGES = "bg ca cs da de el en es et fi fr ga hr hu is it lt lv nb nl no pl pt ro ru sk sl sv uk".split()
 
 
 def default_tokenizer(lang: str) -> str:

@@ -1,0 +1,139 @@
+import functools
+import shutil
+
+import numpy as np
+import pytest
+import safetensors.torch
+import torch
+import torchvision
+from PIL import Image
+from torchvision.transforms import functional as transforms
+
+from fairseq_emmt.formats.corpus import Corpus
+from fairseq_emmt.formats.features import Features
+from fairseq_emmt.prepare.extract import DEFAULT_NETWORK
+from fairseq_emmt.prepare.hub import model_folder
+from fairseq_emmt.prepare.images import ImageFolder, load_image
+
+from commands import attempt, refused, run
+from faults import kill_at_sync, limit_file_size
+from toys import CASES, contents, prepare_cases, stamps
+
+IMAGES = CASES / "images"
+
+
+def extract(corpus, images=IMAGES):
+    return f"emmt extract {corpus} --images {images} --precision fp32"
+
+
+@pytest.fixture(scope="module")
+def grounded(tmp_path_factory):
+    corpus = prepare_cases(tmp_path_factory.mktemp("cases"))
+    run(f"emmt ground {corpus} --flickr30k-entities {CASES}/entities")
+    return corpus
+
+
+@pytest.fixture(scope="module")
+def extracted(grounded, tmp_path_factory):
+    corpus = shutil.copytree(grounded, tmp_path_factory.mktemp("extracted") / "corpus")
+    run(extract(corpus), "--entities", "gold")
+    return corpus
+
+
+@pytest.fixture
+def corpus(grounded, tmp_path):
+    return shutil.copytree(grounded, tmp_path / "corpus")
+
+
+def cosine(first, second):
+    first, second = first.astype(float), second.astype(float)
+    return first @ second / np.linalg.norm(first) / np.linalg.norm(second)
+
+
+@pytest.mark.parametrize(
+    "name",
+    "grey.jpg cmyk.jpg rgba.png palette.png progressive.jpg really_png.jpg upper.JPG transparent.png grey16.png "
+    "exif6.jpg".split(),
+)
+def test_every_kind_of_image_gives_the_same_pixels(name):
+    expected = Image.open(IMAGES / ("grey.png" if "grey" in name else "clean.png")).convert("RGB")
+    difference = np.abs(np.asarray(load_image(IMAGES / name), float) - np.asarray(expected, float))
+    assert difference.mean() <= (1 if name.lower().endswith(".jpg") else 0)
+
+
+def test_images_are_found_by_id_and_only_inside_their_folder():
+    folder = ImageFolder(IMAGES)
+    assert folder.find("2") == IMAGES / "2.jpg"
+    assert [folder.find(name) for name in ("grey", "../images/2.jpg", str(IMAGES / "2.jpg"))] == [None] * 3
+
+
+def test_a_box_gets_the_vector_that_plain_torchvision_gives(extracted):
+    network = torchvision.models.resnet50().eval()
+    network.load_state_dict(safetensors.torch.load_file(model_folder(DEFAULT_NETWORK) / "model.safetensors"))
+    network.fc = torch.nn.Identity()
+    crop = Image.open(IMAGES / "1.jpg").crop((36, 12, 60, 40)).resize((224, 224), Image.Resampling.BICUBIC)
+    pixels = transforms.normalize(transforms.to_tensor(crop), [0.485, 0.456, 0.406], [0.229, 0.224, 0.225])
+    features = Features(Corpus.open(extracted), "gold", "train")
+    assert [len(features.of_caption(number)) for number in range(2)] == [2, 1]
+    np.testing.assert_allclose(features.of_caption(0)[1], network(pixels[None])[0].detach(), atol=2e-3, rtol=2e-3)
+
+
+def test_a_resized_image_gives_the_same_objects(corpus, extracted, tmp_path):
+    images = shutil.copytree(IMAGES, tmp_path / "images")
+    shutil.copy(IMAGES / "squashed.png", images / "1.jpg")
+    run(extract(corpus, images))
+    (ball, box), (old_ball, old_box) = (
+        Features(Corpus.open(c), "gold", "train").of_caption(0) for c in (corpus, extracted)
+    )
+    assert cosine(ball, old_ball) > cosine(ball, old_box) and cosine(box, old_box) > cosine(box, old_ball)
+
+
+def test_whole_images_are_stored_once_and_the_grid_pools_to_the_global_vector(tmp_path):
+    corpus = prepare_cases(tmp_path, images="repeated.txt")
+    for kind in ("global", "grid"):
+        run(extract(corpus), "--kind", kind)
+    pooled, grid = (Features(Corpus.open(corpus), kind, "train") for kind in ("global", "grid"))
+    assert len(pooled) == len(set(Corpus.open(corpus).images("train"))) < 4
+    assert grid.of_caption(3).shape == (49, 2048)
+    np.testing.assert_allclose(grid.of_caption(3).astype(float).mean(0), pooled.of_caption(3)[0], atol=2e-3, rtol=2e-3)
+
+
+def test_a_missing_image_is_refused_or_counted(tmp_path):
+    corpus = prepare_cases(tmp_path, images="missing.txt")
+    message = refused(extract(corpus), "--kind", "global")
+    assert "train.images, line 3" in message and "9.jpg" in message
+    assert "missing for 1 of 4" in run(extract(corpus), "--kind", "global", "--allow-missing-images").err
+    assert Features(Corpus.open(corpus), "global", "train").rows.tolist() == [0, 1, -1, 2]
+
+
+def test_a_name_in_the_wrong_case_points_to_the_file(tmp_path):
+    message = refused(extract(prepare_cases(tmp_path, images="wrong_case.txt")), "--kind", "global")
+    assert "train.images, line 1" in message and "upper.JPG" in message
+
+
+@pytest.mark.parametrize("name", ["truncated.jpg", "empty.jpg", "html.jpg"])
+def test_a_broken_image_is_refused_with_its_line(corpus, tmp_path, name):
+    images, before = shutil.copytree(IMAGES, tmp_path / "images"), contents(corpus)
+    shutil.copy(IMAGES / name, images / "2.jpg")
+    message = refused(extract(corpus, images))
+    assert "train.images, line 2" in message and "2.jpg" in message
+    assert contents(corpus) == before
+
+
+def test_a_folder_without_weights_is_refused(corpus, tmp_path):
+    assert "no model.safetensors" in refused(extract(corpus), "--model", tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("fault", "status"),
+    [(functools.partial(kill_at_sync, "vectors.npy", 2), -9), (functools.partial(limit_file_size, 20000), 2)],
+    ids=["kill", "full disk"],
+)
+def test_an_interrupted_run_continues_to_the_same_bytes(corpus, extracted, fault, status):
+    assert attempt(extract(corpus), before=fault).status == status
+    assert not (corpus / "features").exists()
+    progress = run(extract(corpus)).err
+    assert " 4/6" in progress and " 0/6" not in progress
+    assert contents(corpus) == contents(extracted)
+    before = stamps(corpus)
+    assert "up to date" in run(extract(corpus)).err and stamps(corpus) == before

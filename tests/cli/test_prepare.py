@@ -1,0 +1,175 @@
+import json
+import random
+
+import pytest
+import sentencepiece
+
+from fairseq_emmt.formats.corpus import Corpus
+
+from commands import refused, run
+from toys import CASES, contents, lay_out_cases, lines, prepare_cases, real_data, stamps
+
+
+@pytest.fixture(scope="module")
+def clean(tmp_path_factory):
+    return prepare_cases(tmp_path_factory.mktemp("clean"))
+
+
+SAME_TEXT = "bom joined_bom crlf no_final_newline nfd tab nbsp u2028 trailing_blank".split()
+SAME_LISTS = "bom crlf trailing_blank coco_suffix".split()
+
+
+@pytest.mark.parametrize(
+    "form",
+    [{"de": "clean.de.gz"}, *({"de": f"{n}.de"} for n in SAME_TEXT), *({"images": f"{n}.txt"} for n in SAME_LISTS)],
+    ids=str,
+)
+def test_another_form_of_a_file_gives_the_same_corpus(tmp_path, clean, form):
+    corpus = prepare_cases(tmp_path, **form)
+    assert lines(corpus / "text/train.de") == lines(CASES / "text/clean.de")
+    for part in ("text", "bin"):
+        assert contents(corpus / part) == contents(clean / part)
+
+
+@pytest.mark.parametrize(
+    ("form", "expected"),
+    [
+        ({"de": "utf16.de"}, ["train.de, line 1", "not UTF-8", "save the file as UTF-8"]),
+        ({"de": "cp1252.de"}, ["train.de, line 1", "not UTF-8"]),
+        ({"en": "utf16_no_bom.en"}, ["train.en, line 1", "NUL"]),
+        ({"de": "empty_line.de"}, ["train.de, line 2", "empty caption", "--drop-bad-pairs"]),
+        ({"de": "short.de"}, ["train.en has 4 lines", "train.de has 3"]),
+        ({"de": "long.de"}, ["train.de, line 2", "5000 words", "limit of 250", "--drop-bad-pairs"]),
+        ({"de": "empty.de"}, ["train.de: no captions"]),
+        ({"de": "lone_cr.de"}, ["train.de, line 2", "carriage return"]),
+        ({"de": "reserved.de"}, ["train.de, line 2", "</s> is a reserved symbol"]),
+        ({"images": "utf16.txt"}, ["train.images, line 1", "not UTF-8"]),
+        ({"images": "empty_line.txt"}, ["train.images, line 2", "`-` marks a caption with no image"]),
+        ({"images": "short.txt"}, ["train.en has 4 lines", "train.images has 3"]),
+    ],
+    ids=lambda value: str(value) if isinstance(value, dict) else "",
+)
+def test_a_bad_file_is_refused_and_leaves_nothing(tmp_path, form, expected):
+    message = refused(lay_out_cases(tmp_path, **form))
+    assert all(part in message for part in expected), message
+    assert not (tmp_path / "corpus").exists()
+
+
+def test_a_missing_file_is_named_and_a_rerun_works(tmp_path):
+    command = lay_out_cases(tmp_path)
+    (tmp_path / "train.de").unlink()
+    assert "train.de does not exist" in refused(command)
+    assert "characters need" in refused(lay_out_cases(tmp_path), "--subwords", "bpe:10")
+    assert not (tmp_path / "corpus").exists()
+    assert "train: 4 pairs" in run(command).out
+
+
+@pytest.mark.parametrize("form", ["empty_line.de", "long.de"])
+def test_a_dropped_pair_takes_its_image_along(tmp_path, form):
+    assert "at lines 2" in run(lay_out_cases(tmp_path, de=form), "--drop-bad-pairs").err
+    assert lines(tmp_path / "corpus/text/train.images") == ["1.jpg", "3.jpg", "4.jpg"]
+    assert lines(tmp_path / "corpus/text/train.en")[1].startswith("a girl")
+
+
+def test_a_line_that_is_empty_in_every_file_is_skipped(tmp_path, clean):
+    command = lay_out_cases(tmp_path)
+    for path in tmp_path.glob("train.*"):
+        path.write_bytes(path.read_bytes().replace(b"\n", b"\n \n", 1))
+    run(command)
+    assert contents(tmp_path / "corpus/text") == contents(clean / "text")
+
+
+def test_a_rerun_changes_nothing_and_another_corpus_needs_consent(tmp_path):
+    corpus = prepare_cases(tmp_path)
+    before = stamps(corpus)
+    command = lay_out_cases(tmp_path)
+    run(command)
+    assert "--overwrite" in refused(command, "--subwords", "none")
+    assert stamps(corpus) == before
+    run(command, "--subwords", "none", "--overwrite")
+    assert not (corpus / "bin/spm.model").exists()
+
+
+def test_a_folder_of_the_user_is_never_replaced(tmp_path):
+    (tmp_path / "corpus/bin").mkdir(parents=True)
+    (tmp_path / "corpus/bin/mine").touch()
+    assert "did not make it" in refused(lay_out_cases(tmp_path), "--overwrite")
+    assert (tmp_path / "corpus/bin/mine").exists()
+
+
+def test_a_table_of_raw_text_is_tokenised_as_multi30k_was(tmp_path):
+    rows = ["Holiday captions", "Image;DE;EN", "1.jpg;Ein „roter“ Ball.;A girl's ball.", ";;", ";Zwei Bälle!;R&D, too"]
+    (tmp_path / "t.csv").write_text("\r\n".join(rows), "utf-8-sig")
+    run("emmt prepare c -s en -t de --train t.csv --valid t.csv --test t.csv --test b=t.csv --lowercase", cwd=tmp_path)
+    assert lines(tmp_path / "c/text/b.en") == ["a girl &apos;s ball .", "r &amp; d , too"]
+    assert lines(tmp_path / "c/text/test.de") == ["ein &quot; roter &quot; ball .", "zwei bälle !"]
+    assert lines(tmp_path / "c/text/train.images") == ["1.jpg", "-"]
+
+
+@pytest.mark.parametrize(("lang", "text"), [("hi", "क्\u200dषेत्र में कुत्ता।"), ("ja", "犬が、ﾎﾞｰﾙで遊ぶ。")])
+def test_other_scripts_come_back_from_subwords_unchanged(tmp_path, lang, text):
+    (tmp_path / "t.tsv").write_text(f"A dog.\t{text}\n", "utf-8")
+    run(f"emmt prepare c -s en -t {lang} --train t.tsv --valid t.tsv --columns en,{lang}", cwd=tmp_path)
+    assert lines(tmp_path / f"c/text/train.{lang}") == [text]
+    model = sentencepiece.SentencePieceProcessor(str(tmp_path / "c/bin/spm.model"))
+    assert model.decode(model.encode(text)) == text
+
+
+def test_a_holdout_keeps_each_image_on_one_side(tmp_path):
+    images = random.Random(0).choices(range(12), k=60)
+    (tmp_path / "t.csv").write_text("en,de,image\n" + "".join(f"e{n},d{n},{i}.jpg\n" for n, i in enumerate(images)))
+    run("emmt prepare c -s en -t de --train t.csv --holdout 10", cwd=tmp_path)
+    corpus = Corpus.open(tmp_path / "c")
+    assert not set(corpus.images("train")) & set(corpus.images("valid")) and len(corpus.images("valid")) >= 10
+    rows = [row for s in corpus.splits for row in zip(corpus.sentences(s, "en"), corpus.images(s), strict=True)]
+    assert sorted(rows) == sorted((f"e{n}", f"{image}.jpg") for n, image in enumerate(images))
+
+
+@pytest.mark.parametrize(
+    ("options", "expected"),
+    [
+        ("--test valid1=x", "part of 'valid'"),
+        ("--test ../up=x", "../up=x.en does not exist"),
+        ("--test a --test b", "twice"),
+        ("--holdout 2", "either --valid DATA or --holdout N"),
+        ("--subwords bpe", "bpe:N"),
+        ("-t pt-BR", "pt_BR"),
+    ],
+)
+def test_bad_options_are_refused(tmp_path, options, expected):
+    assert expected in refused(f"{lay_out_cases(tmp_path)} {options}")
+
+
+def test_the_binaries_are_those_of_stock_sentencepiece_and_fairseq_preprocess(toy, tmp_path):
+    model = sentencepiece.SentencePieceProcessor(str(toy / "bin/spm.model"))
+    for lang in ("en", "de"):
+        pieces = [" ".join(model.encode(line, out_type=str)) + "\n" for line in lines(toy / f"text/train.{lang}")]
+        (tmp_path / f"train.{lang}").write_text("".join(pieces), "utf-8")
+    run(
+        f"fairseq-preprocess -s en -t de --trainpref train --joined-dictionary --srcdict {toy}/bin/dict.en.txt",
+        cwd=tmp_path,
+    )
+    stock, ours = contents(tmp_path / "data-bin"), contents(toy / "bin")
+    del stock["preprocess.log"]
+    assert len(stock) == 6 and stock == {name: ours[name] for name in stock}
+
+
+def test_multi30k_keeps_its_official_text(tmp_path):
+    checkout = real_data("multi30k")
+    run(f"emmt prepare c -s en -t de --multi30k {checkout}", cwd=tmp_path)
+    sizes = {
+        name: s["captions"] for name, s in json.loads((tmp_path / "c/manifest.json").read_text())["splits"].items()
+    }
+    assert sizes == {"train": 29000, "valid": 1014, "test2016": 1000, "test2017": 1000, "mscoco": 461, "test2018": 1071}
+    reference = (tmp_path / "c/text/test2016.de").read_bytes()
+    assert reference == (checkout / "data/task1/tok/test_2016_flickr.lc.norm.tok.de").read_bytes()
+    assert len(reference.split()) == 12103
+    assert len(lines(tmp_path / "c/bin/dict.de.txt")) + 4 == 10000
+
+
+def test_raw_multi30k_becomes_the_official_tokenised_text(tmp_path):
+    task = real_data("multi30k") / "data/task1"
+    raw = task / "raw/test_2016_flickr"
+    run(f"emmt prepare c -s en -t de --train {raw} --valid {raw} --lowercase --subwords none", cwd=tmp_path)
+    for lang in ("en", "de"):
+        assert lines(tmp_path / f"c/text/train.{lang}") == lines(task / f"tok/test_2016_flickr.lc.norm.tok.{lang}")

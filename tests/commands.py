@@ -1,0 +1,79 @@
+"""Runs the real entry points, each in a process of its own.
+
+The processes are forked from a server that has already imported torch and fairseq, which saves seconds a
+command. The server never imports the plugin, so `--user-dir` has to do its work.
+"""
+
+import importlib
+import multiprocessing
+import os
+import shlex
+import sys
+import tempfile
+from dataclasses import dataclass
+from pathlib import Path
+
+ENTRY_POINTS = {
+    "emmt": ("fairseq_emmt.cli.main", "main"),
+    "fairseq-preprocess": ("fairseq_cli.preprocess", "cli_main"),
+    "fairseq-train": ("fairseq_cli.train", "cli_main"),
+    "fairseq-generate": ("fairseq_cli.generate", "cli_main"),
+    "fairseq-interactive": ("fairseq_cli.interactive", "cli_main"),
+}
+FORKS = multiprocessing.get_context("forkserver")
+FORKS.set_forkserver_preload(["fairseq", "fairseq_cli", "torch._dynamo", "torchvision", "spacy", "sacremoses"])
+
+
+@dataclass
+class Result:
+    status: int
+    out: str
+    err: str
+
+    def decoded(self):
+        """fairseq's best output for each sentence, by its number."""
+        rows = [line.split("\t") for line in self.out.splitlines() if line.startswith("D-")]
+        return {int(row[0][2:]): row[2] for row in sorted(rows, key=lambda row: int(row[0][2:]))}
+
+
+def _child(argv, cwd, scratch, before):
+    os.chdir(cwd)
+    multiprocessing.set_start_method("fork", force=True)
+    for descriptor, name in enumerate(("in", "out", "err")):
+        os.dup2(os.open(scratch / name, os.O_RDWR | os.O_APPEND), descriptor)
+    sys.stdin, sys.argv = os.fdopen(0, encoding="utf-8"), argv
+    if before is not None:
+        before()
+    module, function = ENTRY_POINTS[argv[0]]
+    try:
+        status = getattr(importlib.import_module(module), function)()
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+        status = 1
+    sys.exit(status)
+
+
+def attempt(command, *arguments, cwd=".", stdin="", before=None):
+    """`command` is split like a shell line, and `arguments` are added as they are. `before` runs in the child."""
+    argv = [*shlex.split(command), *map(str, arguments)]
+    with tempfile.TemporaryDirectory() as folder:
+        scratch = Path(folder)
+        for name, text in (("in", stdin), ("out", ""), ("err", "")):
+            (scratch / name).write_text(text, "utf-8")
+        process = FORKS.Process(target=_child, args=(argv, os.path.abspath(cwd), scratch, before))
+        process.start()
+        process.join()
+        return Result(process.exitcode, *((scratch / name).read_text("utf-8") for name in ("out", "err")))
+
+
+def run(*args, **kwargs):
+    result = attempt(*args, **kwargs)
+    assert result.status == 0, result.out[-2000:] + result.err[-4000:]
+    return result
+
+
+def refused(*args, **kwargs):
+    """The message of a command that has to exit with status 2 and no traceback."""
+    result = attempt(*args, **kwargs)
+    assert result.status == 2 and "Traceback" not in result.err + result.out, result.out[-2000:] + result.err[-4000:]
+    return result.err[result.err.rindex("error: ") :]

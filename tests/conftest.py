@@ -1,0 +1,78 @@
+import os
+import shutil
+import sys
+from pathlib import Path
+
+# One thread a process: the suite runs a process a core. Set before torch is imported.
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
+
+import pytest
+from hypothesis import settings
+
+pytest.register_assert_rewrite("commands", "toys")
+settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def scenes(tmp_path_factory):
+    from fairseq_emmt.demo.scenes import write_scenes
+
+    folder = tmp_path_factory.mktemp("scenes")
+    write_scenes(folder, {"train": (160, 120), "valid": (12, 8), "test": (16, 12)})
+    return folder
+
+
+@pytest.fixture(scope="session")
+def toy(scenes, tmp_path_factory):
+    """A corpus whose words are split into pieces, where some captions have no image. Never change it."""
+    from commands import run
+    from toys import add_telling_features
+
+    corpus = tmp_path_factory.mktemp("toy") / "corpus"
+    data = f"--train {scenes}/train --valid {scenes}/valid --test {scenes}/test"
+    run(f"emmt prepare {corpus} -s en -t de {data} --lowercase --subwords bpe:100")
+    run(f"emmt ground {corpus} --flickr30k-entities {scenes}/entities")
+    add_telling_features(corpus)
+    return corpus
+
+
+@pytest.fixture
+def toy_copy(toy, tmp_path):
+    return shutil.copytree(toy, tmp_path / "corpus")
+
+
+@pytest.fixture(scope="session")
+def trained(toy, tmp_path_factory):
+    """A finished three-epoch run's folder of checkpoints. Never change it."""
+    from commands import run
+    from toys import train_command
+
+    folder = tmp_path_factory.mktemp("trained")
+    run(train_command(toy, options=f"--max-epoch 3 --save-dir {folder}"))
+    return folder
+
+
+@pytest.fixture(scope="session")
+def build(toy):
+    """A function from fairseq-train options to fairseq's own trainer, in this process."""
+    import shlex
+
+    import fairseq_emmt
+
+    from toys import train_command
+
+    fairseq_emmt.register()
+    from fairseq import options, tasks, utils
+    from fairseq.dataclass.utils import convert_namespace_to_omegaconf
+    from fairseq.trainer import Trainer
+
+    def build(backbone="transformer", extra="", corpus=toy):
+        argv = shlex.split(train_command(corpus, backbone, extra))[1:]
+        cfg = convert_namespace_to_omegaconf(options.parse_args_and_arch(options.get_training_parser(), argv))
+        utils.set_torch_seed(cfg.common.seed)
+        task = tasks.setup_task(cfg.task)
+        return Trainer(cfg, task, task.build_model(cfg.model), task.build_criterion(cfg.criterion))
+
+    return build

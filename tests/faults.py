@@ -1,0 +1,25 @@
+"""Ways for a command to die, to be passed as `before` to `commands.attempt`."""
+
+import os
+import resource
+import signal
+
+
+def kill_at_sync(name, count=1):
+    """SIGKILL the process when it has written a file of this name for the `count`th time, leaving it cut short."""
+    stock, seen = os.fsync, []
+
+    def fsync(descriptor):
+        if os.path.basename(os.readlink(f"/proc/self/fd/{descriptor}")) == name:
+            seen.append(name)
+            if len(seen) == count:
+                os.ftruncate(descriptor, os.fstat(descriptor).st_size - 100)
+                os.kill(os.getpid(), signal.SIGKILL)
+        stock(descriptor)
+
+    os.fsync = fsync
+
+
+def limit_file_size(size):
+    signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
+    resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))

@@ -1,0 +1,132 @@
+"""The backbones, driven by fairseq's own trainer and search."""
+
+import copy
+from argparse import Namespace
+
+import pytest
+import torch
+from fairseq import tasks
+from fairseq.models import ARCH_MODEL_REGISTRY
+
+from fairseq_emmt.models.lstm import emmt_lstm
+from fairseq_emmt.models.transformer import emmt_transformer
+
+from toys import both_backbones
+
+
+def one_batch_each(trainer):
+    batches = list(trainer.get_train_iterator(1).next_epoch_itr())
+    return [next(b for b in batches if ("slots" in b["net_input"]) == wanted) for wanted in (False, True)]
+
+
+def moved_by(trainer, batch):
+    """The top-level parts in which a weight of their own changes in one update."""
+    before = {name: weight.clone() for name, weight in trainer.model.named_parameters()}
+    trainer.train_step([batch])
+    return {n.split(".")[0] for n, weight in trainer.model.named_parameters() if not torch.equal(weight, before[n])}
+
+
+@both_backbones
+@pytest.mark.parametrize("replacement", ["word", "phrase"])
+@pytest.mark.parametrize("scheme", ["SR", "SS", "T"])
+@pytest.mark.parametrize("filler", ["vo", "ro", "rw", "mlm"])
+def test_every_cell_of_the_paper_trains_the_right_parts(build, backbone, replacement, scheme, filler):
+    trainer = build(backbone, f"--replacement {replacement} --scheme {scheme} --filler {filler}")
+    translation, reconstruction = one_batch_each(trainer)
+    rebuilding = {"SR": {"reconstruction_decoder"}, "SS": {"decoder", "reconstruction_decoder"}, "T": {"decoder"}}
+    expected = {"encoder"} | rebuilding[scheme] | (set() if filler == "rw" else {"filler"})
+    # The second round would show Adam's momentum moving an idle decoder.
+    for _ in range(2):
+        assert moved_by(trainer, translation) == {"encoder", "decoder"}
+        assert moved_by(trainer, reconstruction) == expected
+
+
+@both_backbones
+@pytest.mark.parametrize("scheme", ["SR", "SS", "T"])
+def test_beam_scores_equal_teacher_forcing_when_rebuilding(build, backbone, scheme):
+    trainer = build(backbone, f"--scheme {scheme} --batch-size 64")
+    batch, model = one_batch_each(trainer)[1], trainer.model.eval()
+    search = trainer.task.build_generator([model.reconstructor()], Namespace(beam=3, max_len_b=6))
+    inputs = batch["net_input"]
+    for row, (best, *_) in list(enumerate(search.generate([model], batch)))[::16]:
+        real = inputs["src_tokens"][row] != 1
+        alone = {key: inputs[key][row, real][None] for key in ("src_tokens", "slots")}
+        previous = best["tokens"].roll(1)[None]
+        logits, _ = model(**alone, src_lengths=real.sum()[None], prev_output_tokens=previous, objects=inputs["objects"])
+        forced = logits[0].log_softmax(-1).gather(1, best["tokens"][:, None])[:, 0]
+        torch.testing.assert_close(best["positional_scores"], forced, atol=1e-4, rtol=1e-4)
+
+
+@both_backbones
+def test_the_translator_is_fairseq_s_stock_model(build, backbone):
+    trainer = build(backbone, "--batch-size 64")
+    ours, args = trainer.model.eval(), copy.copy(trainer.cfg.model)
+    stock = ARCH_MODEL_REGISTRY[backbone].build_model(args, trainer.task).eval()
+    stock.load_state_dict({k: v for k, v in ours.state_dict().items() if k.startswith(("encoder.", "decoder."))})
+    inputs = one_batch_each(trainer)[0]["net_input"]
+    assert (inputs["src_tokens"] == 1).any()
+    torch.testing.assert_close(ours(**inputs)[0], stock(**inputs)[0])
+    assert isinstance(trainer.task, tasks.translation.TranslationTask)
+
+
+@both_backbones
+@pytest.mark.parametrize("scheme", ["SR", "SS"])
+def test_the_tuned_step_has_the_plain_step_s_loss_and_gradients(build, backbone, scheme):
+    tuned, plain = (build(backbone, f"--scheme {scheme} --dropout 0 {step}") for step in ("", "--plain-step"))
+    assert type(tuned.criterion) is not type(plain.criterion)
+    for batch in one_batch_each(plain):
+        results = []
+        for trainer in (tuned, plain):
+            trainer.zero_grad()
+            _, _, log = trainer.task.train_step(batch, trainer.model, trainer.criterion, trainer.optimizer, 0)
+            results.append((log, {n: p.grad for n, p in trainer.model.named_parameters() if p.grad is not None}))
+        torch.testing.assert_close(*results, atol=1e-4, rtol=1e-4)
+
+
+@both_backbones
+def test_bf16_stays_close_to_float32(build, backbone):
+    losses = []
+    for precision in ("fp32", "bf16"):
+        trainer = build(backbone, f"--dropout 0 --precision {precision}")
+        losses.append([trainer.train_step([batch])["loss"] for batch in one_batch_each(trainer) * 2])
+    assert losses[0] != losses[1] and losses[0] == pytest.approx(losses[1], rel=0.02)
+
+
+def test_a_dummy_batch_gives_no_gradient(build):
+    trainer = build()
+    for batch in one_batch_each(trainer):
+        trainer.task.train_step(batch, trainer.model, trainer.criterion, trainer.optimizer, 0, ignore_grad=True)
+    assert all(not weight.grad.any() for weight in trainer.model.parameters())
+
+
+def test_the_defaults_are_the_paper_s_sizes():
+    transformer, lstm = Namespace(), Namespace()
+    emmt_transformer(transformer)
+    emmt_lstm(lstm)
+    sizes = ("embed_dim", "ffn_embed_dim", "layers", "attention_heads")
+    for half in ("encoder", "decoder"):
+        assert [getattr(transformer, f"{half}_{size}") for size in sizes] == [128, 256, 4, 4]
+    assert (transformer.dropout, transformer.attention_dropout, transformer.encoder_normalize_before) == (
+        0.2,
+        0.2,
+        False,
+    )
+    widths = (
+        lstm.encoder_embed_dim,
+        2 * lstm.encoder_hidden_size,
+        lstm.decoder_hidden_size,
+        lstm.decoder_out_embed_dim,
+    )
+    assert widths == (500,) * 4 and (lstm.encoder_bidirectional, lstm.dropout) == (True, 0.3)
+
+
+def test_the_schedule_ends_at_zero_with_the_last_epoch(build):
+    trainer = build(extra="--lr-scheduler linear_epochs --warmup-updates 4 --max-epoch 3")
+    rates = []
+    for number in (1, 2, 3):
+        trainer.begin_epoch(number)
+        for _ in range(10):
+            rates.append(trainer.get_lr())
+            trainer.set_num_updates(trainer.get_num_updates() + 1)
+    shares = [0.25, 0.5, 0.75, *[1] * 7, *(n / 20 for n in range(20, 0, -1))]
+    assert rates == pytest.approx([0.01 * share for share in shares]) and trainer.get_lr() == 0
