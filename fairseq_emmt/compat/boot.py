@@ -90,6 +90,10 @@ class _RepairingFinder:
     repairs_fairseq = True
 
     def find_spec(self, name: str, path: Sequence[str] | None, target: ModuleType | None = None) -> ModuleSpec | None:
+        if sys.meta_path[0] is not self and self in sys.meta_path:
+            # pytest puts its own finder first and then imports hydra, which has a pytest plugin.
+            sys.meta_path.remove(self)
+            sys.meta_path.insert(0, self)
         spec = PathFinder.find_spec(name, path) if name in _REPAIRS else None
         if spec is not None and isinstance(spec.loader, SourceFileLoader):
             spec.loader = _RepairingLoader(name, spec.loader.path)
