@@ -30,6 +30,11 @@ class Result:
     out: str
     err: str
 
+    @property
+    def log(self):
+        """Which stream fairseq logs to depends on the order of its imports."""
+        return self.out + self.err
+
     def decoded(self):
         """fairseq's best output for each sentence, by its number."""
         rows = [line.split("\t") for line in self.out.splitlines() if line.startswith("D-")]

@@ -1,4 +1,7 @@
+import functools
 import os
+import pickle
+import shlex
 import shutil
 import sys
 from pathlib import Path
@@ -57,8 +60,6 @@ def trained(toy, tmp_path_factory):
 @pytest.fixture(scope="session")
 def build(toy):
     """A function from fairseq-train options to fairseq's own trainer, in this process."""
-    import shlex
-
     import fairseq_emmt
 
     from toys import train_command
@@ -68,9 +69,15 @@ def build(toy):
     from fairseq.dataclass.utils import convert_namespace_to_omegaconf
     from fairseq.trainer import Trainer
 
-    def build(backbone="transformer", extra="", corpus=toy):
-        argv = shlex.split(train_command(corpus, backbone, extra))[1:]
-        cfg = convert_namespace_to_omegaconf(options.parse_args_and_arch(options.get_training_parser(), argv))
+    @functools.cache
+    def parse(command):
+        args = options.parse_args_and_arch(options.get_training_parser(), shlex.split(command)[1:])
+        return pickle.dumps(convert_namespace_to_omegaconf(args))
+
+    def build(backbone="transformer", extra="", corpus=toy, **task_options):
+        """Parsing takes a second, so `task_options` are set in a copy of its result."""
+        cfg = pickle.loads(parse(train_command(corpus, backbone, extra)))
+        cfg.task.update(task_options)
         utils.set_torch_seed(cfg.common.seed)
         task = tasks.setup_task(cfg.task)
         return Trainer(cfg, task, task.build_model(cfg.model), task.build_criterion(cfg.criterion))

@@ -1,5 +1,6 @@
-"""Ways for a command to die, to be passed as `before` to `commands.attempt`."""
+"""Changes to a command's process, to be passed as `before` to `commands.attempt`."""
 
+import functools
 import os
 import resource
 import signal
@@ -23,3 +24,10 @@ def kill_at_sync(name, count=1):
 def limit_file_size(size):
     signal.signal(signal.SIGXFSZ, signal.SIG_IGN)
     resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+
+
+def load_unsafely():
+    """Load checkpoints as the torch of fairseq's day did."""
+    import torch
+
+    torch.load = functools.partial(torch.load, weights_only=False)

@@ -30,6 +30,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger, handler = logging.getLogger("fairseq_emmt"), logging.StreamHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
+    logger.propagate = False  # importing fairseq adds a root handler, which would repeat each message
     try:
         with warnings.catch_warnings():
             # Importing fairseq trips deprecations that a user can do nothing about.
@@ -47,4 +48,5 @@ def main(argv: Sequence[str] | None = None) -> int:
         return 130
     finally:
         logger.removeHandler(handler)
+        logger.propagate = True
     return 0

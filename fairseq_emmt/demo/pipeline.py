@@ -21,7 +21,7 @@ from fairseq_emmt.prepare.pipelines import install_pipeline
 
 logger = logging.getLogger(__name__)
 
-SPLITS = {"train": (480, 240), "valid": (40, 0), "test": (50, 50)}
+SPLITS = {"train": (360, 160), "valid": (40, 0), "test": (40, 40)}
 SYSTEMS = {"vo": "EMMT, the right objects", "ro": "EMMT, random objects", "text": "text only"}
 
 _MODULES = {"emmt": "fairseq_emmt", "fairseq-train": "fairseq_cli.train", "fairseq-generate": "fairseq_cli.generate"}
@@ -35,8 +35,8 @@ _TRAIN = (
     "--encoder-embed-dim 64 --encoder-ffn-embed-dim 128 --encoder-layers 1 --decoder-layers 1 "
     "--encoder-normalize-before --decoder-normalize-before --dropout 0 --object-dropout 0.1 "
     "--criterion label_smoothed_cross_entropy --label-smoothing 0.1 --optimizer adam --batch-size 24 "
-    "--lr 0.006 --lr-scheduler linear_epochs --warmup-updates 40 --max-epoch 24 "
-    "--save-interval 8 --validate-interval 8 --no-epoch-checkpoints --num-workers 0 --log-format simple"
+    "--lr 0.006 --lr-scheduler linear_epochs --warmup-updates 40 --max-epoch 20 "
+    "--save-interval 10 --validate-interval 10 --no-epoch-checkpoints --num-workers 0 --log-format simple"
 )
 _GENERATE = (
     "fairseq-generate corpus/bin --user-dir fairseq_emmt --post-process sentencepiece --max-len-b 30 --num-workers 0"
@@ -119,9 +119,11 @@ def _run(folder: Path, name: str, command: str, threads: int | None = None) -> N
     with log.open("wb") as file:
         # By module, so that the commands need not be on the PATH.
         line = [sys.executable, "-m", _MODULES[program], *arguments]
-        status = subprocess.run(line, cwd=folder, env=environment, stdout=file, check=False).returncode
+        # Our progress bars are worth watching; fairseq's long logs are not.
+        errors = None if program == "emmt" else file
+        status = subprocess.run(line, cwd=folder, env=environment, stdout=file, stderr=errors).returncode
     if status:
-        raise InputError(f"{program} failed with status {status}; its messages are above, and its log is {log}")
+        raise InputError(f"{program} failed with status {status}; see the messages above, or the end of {log}")
 
 
 def _hidden_words_right(sources: list[str], hidden: list[list[int]], rebuilt: list[str]) -> float:

@@ -3,6 +3,7 @@
 from argparse import ArgumentParser, Namespace
 from typing import Any
 
+import torch
 from fairseq.data import Dictionary
 from fairseq.models import register_model, register_model_architecture
 from fairseq.models.lstm import LSTMDecoder, LSTMEncoder, LSTMModel, base_architecture
@@ -28,7 +29,9 @@ class Encoder(LSTMEncoder):
         padding, order = src_tokens.eq(self.padding_idx).sort(dim=1, stable=True)
         x = self.dropout_in_module(x.take_along_dim(order.unsqueeze(-1), dim=1))
         packed = pack_padded_sequence(x, src_lengths.cpu(), batch_first=True, enforce_sorted=False)
-        packed, (hidden, cell) = self.lstm(packed)
+        # oneDNN has no bf16 LSTM on many processors, and fails rather than fall back.
+        with torch.autocast("cpu", enabled=False):
+            packed, (hidden, cell) = self.lstm(packed)
         states, _ = pad_packed_sequence(packed, total_length=src_tokens.size(1))
         if self.bidirectional:
             hidden, cell = (self.combine_bidir(final, len(src_tokens)) for final in (hidden, cell))

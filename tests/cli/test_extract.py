@@ -14,6 +14,7 @@ from fairseq_emmt.formats.features import Features
 from fairseq_emmt.prepare.extract import DEFAULT_NETWORK
 from fairseq_emmt.prepare.hub import model_folder
 from fairseq_emmt.prepare.images import ImageFolder, load_image
+from fairseq_emmt.prepare.resnet import ResNet50
 
 from commands import attempt, refused, run
 from faults import kill_at_sync, limit_file_size
@@ -76,6 +77,13 @@ def test_a_box_gets_the_vector_that_plain_torchvision_gives(extracted):
     features = Features(Corpus.open(extracted), "gold", "train")
     assert [len(features.of_caption(number)) for number in range(2)] == [2, 1]
     np.testing.assert_allclose(features.of_caption(0)[1], network(pixels[None])[0].detach(), atol=2e-3, rtol=2e-3)
+
+
+def test_bf16_vectors_are_close_to_float32_ones(extracted):
+    network = ResNet50(DEFAULT_NETWORK, "bf16")
+    crop = network.crop(load_image(IMAGES / "1.jpg"), (36 / 64, 12 / 48, 60 / 64, 40 / 48))
+    exact = Features(Corpus.open(extracted), "gold", "train").of_caption(0)[1]
+    assert 0.99 < cosine(network.grids([crop])[0].mean(0), exact) < 1 - 1e-6
 
 
 def test_a_resized_image_gives_the_same_objects(corpus, extracted, tmp_path):

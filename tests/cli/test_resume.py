@@ -36,7 +36,7 @@ def test_a_run_that_is_killed_again_and_again_ends_with_the_same_weights(toy, tm
         killed = attempt(command, "--save-dir", tmp_path / "cut", before=functools.partial(kill_at_sync, file, count))
         assert killed.status == -9
         assert all(load_checkpoint(path)["model"] for path in (tmp_path / "cut").glob("*.pt"))
-    assert "Loaded checkpoint" in run(command, "--save-dir", tmp_path / "cut").out
+    assert "Loaded checkpoint" in run(command, "--save-dir", tmp_path / "cut").log
     assert_same_weights(tmp_path / "whole", tmp_path / "cut")
     before = stamps(tmp_path / "cut")
     run(command, "--save-dir", tmp_path / "cut")
@@ -46,9 +46,9 @@ def test_a_run_that_is_killed_again_and_again_ends_with_the_same_weights(toy, tm
 def test_a_run_that_met_max_update_trains_no_further(toy, tmp_path):
     run(train_command(toy, options="--max-update 3"), cwd=tmp_path)
     before = stamps(tmp_path)
-    assert "already met" in run(train_command(toy, options="--max-update 3"), cwd=tmp_path).out
+    assert "already met" in run(train_command(toy, options="--max-update 3"), cwd=tmp_path).log
     assert stamps(tmp_path) == before
-    assert "num_updates 4" in run(train_command(toy, options="--max-update 4"), cwd=tmp_path).out
+    assert "num_updates 4" in run(train_command(toy, options="--max-update 4"), cwd=tmp_path).log
 
 
 def test_a_full_disk_is_named_and_the_run_resumes(toy, trained, tmp_path):

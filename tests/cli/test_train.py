@@ -49,7 +49,7 @@ def test_an_ss_model_answers_in_german_and_rebuilds_in_english(toy, tmp_path, ba
 
 def test_reconstruction_alone_learns_to_read_the_objects(toy, tmp_path):
     options = f"--task multimodal_reconstruction {LEARN} --max-epoch 60 --save-interval 60 --validate-interval 60"
-    log = run(train_command(toy, options=f"{options} --eval-bleu --log-format json"), cwd=tmp_path).out
+    log = run(train_command(toy, options=f"{options} --eval-bleu --log-format json"), cwd=tmp_path).log
     generate = generate_command(toy, tmp_path / "checkpoints/checkpoint_last.pt", "--task multimodal_reconstruction")
     assert share_right(run(generate).decoded(), toy / "text/test.en") > 0.7
     assert share_right(run(generate, "--filler", "ro").decoded(), toy / "text/test.en") < 0.2
@@ -61,7 +61,7 @@ def test_reconstruction_alone_learns_to_read_the_objects(toy, tmp_path):
     assert f'"valid_bleu": "{round(scores["bleu"], 2):g}"' in log
 
     start = "--finetune-from-model checkpoints/checkpoint_last.pt --save-dir both --max-update 1"
-    assert "loading pretrained model" in run(train_command(toy, options=start), cwd=tmp_path).out
+    assert "loading pretrained model" in run(train_command(toy, options=start), cwd=tmp_path).log
 
 
 def test_both_losses_and_bleu_reach_the_log_and_tensorboard(toy, tmp_path):
@@ -69,7 +69,7 @@ def test_both_losses_and_bleu_reach_the_log_and_tensorboard(toy, tmp_path):
         """--max-epoch 1 --update-freq 2 --task multi_task_translation --eval-bleu-args '{"max_len_b": 5}' """
         "--eval-bleu --best-checkpoint-metric bleu --maximize-best-checkpoint-metric --tensorboard-logdir tb"
     )
-    log = run(train_command(toy, options=options), cwd=tmp_path).out
+    log = run(train_command(toy, options=options), cwd=tmp_path).log
     for folder, tag in (("train", "translation_loss"), ("train", "reconstruction_loss"), ("valid", "bleu")):
         (events,) = (tmp_path / "tb" / folder).iterdir()
         assert f"| {tag} " in log and tag.encode() in events.read_bytes()
@@ -80,7 +80,7 @@ def test_empty_outputs_score_zero(toy, tmp_path):
         """--max-epoch 2 --eval-bleu --eval-bleu-args '{"min_len": 0, "max_len_b": 0}' """
         "--best-checkpoint-metric bleu --maximize-best-checkpoint-metric"
     )
-    assert run(train_command(toy, options=options), cwd=tmp_path).out.count("| bleu 0 |") == 2
+    assert run(train_command(toy, options=options), cwd=tmp_path).log.count("| bleu 0 |") == 2
 
 
 @both_backbones

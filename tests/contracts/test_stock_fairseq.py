@@ -4,11 +4,11 @@ import subprocess
 import sys
 
 import pytest
-import torch
 
 from fairseq_emmt.compat.storage import load_checkpoint
 
 from commands import attempt, run
+from faults import load_unsafely
 from toys import generate_command
 
 PLUGIN = "--user-dir fairseq_emmt"
@@ -16,11 +16,6 @@ PLUGIN = "--user-dir fairseq_emmt"
 
 def stock_training(toy):
     return f"fairseq-train {toy}/bin --arch transformer_tiny --optimizer adam --batch-size 16 --max-update 1"
-
-
-def load_unsafely():
-    stock = torch.load
-    torch.load = lambda *args, **kwargs: stock(*args, **kwargs, weights_only=False)
 
 
 @pytest.fixture(scope="module")

@@ -42,7 +42,7 @@ def by_caption(batches, key):
 def test_replaced_positions_hold_the_right_object(build, toy, backbone, replacement, left):
     """Checks what the encoder's first layer receives, against an independent splitting of each word."""
     padding = "" if left else "--left-pad-source"  # fairseq's flag clears its default
-    trainer = build(backbone, f"--replacement {replacement} --batch-size 64 {padding}")
+    trainer = build(backbone, f"--batch-size 64 {padding}", replacement=replacement)
     model, dictionary = trainer.model.eval(), trainer.task.source_dictionary
     pieces = sentencepiece.SentencePieceProcessor(str(toy / "bin/spm.model"))
     captions, sentences = list(EntitySet.open(Corpus.open(toy)).read("train")), lines(toy / "text/train.en")
@@ -101,7 +101,7 @@ def test_batches_depend_on_seed_and_epoch_alone(build):
 
 
 def test_every_filler_hides_the_same_tokens_and_none_leaks_them(build):
-    batches = {filler: epoch(build(extra=f"--filler {filler}")) for filler in ("vo", "ro", "rw", "mlm")}
+    batches = {filler: epoch(build(filler=filler)) for filler in ("vo", "ro", "rw", "mlm")}
     hidden = {f: {n: [s >= 0 for s in row] for n, row in by_caption(b, "slots").items()} for f, b in batches.items()}
     assert hidden["vo"] == hidden["ro"] == hidden["rw"] == hidden["mlm"]
     for filler, found in batches.items():
@@ -110,7 +110,7 @@ def test_every_filler_hides_the_same_tokens_and_none_leaks_them(build):
 
 
 def test_random_objects_are_drawn_once_and_random_words_each_epoch(build):
-    right, trainer = by_caption(epoch(build()), "objects"), build(extra="--filler ro")
+    right, trainer = by_caption(epoch(build()), "objects"), build(filler="ro")
     random = by_caption(epoch(trainer), "objects")
     assert random == by_caption(epoch(trainer, 2), "objects")
     assert sum(random[number] == right[number] for number in right) < 5
@@ -122,7 +122,7 @@ def test_random_objects_are_drawn_once_and_random_words_each_epoch(build):
 
 @pytest.mark.parametrize(("scheme", "lang"), [("SR", "en"), ("SS", "en"), ("T", "de")])
 def test_the_scheme_decides_which_sentence_is_rebuilt(build, toy, scheme, lang):
-    trainer = build(extra=f"--scheme {scheme}")
+    trainer = build(scheme=scheme)
     batch = rebuilding(epoch(trainer))[0]
     found = [trainer.task.tgt_dict.string(row[row != 1], "sentencepiece") for row in batch["target"]]
     assert found == [lines(toy / f"text/train.{lang}")[number] for number in batch["id"]]
@@ -146,4 +146,4 @@ def test_masks_can_cover_captions_that_have_no_image(build, toy_copy):
         shutil.rmtree(toy_copy / folder)
     run(f"emmt ground {toy_copy} --no-boxes --splits train")
     for filler in ("rw", "mlm"):
-        assert len(by_caption(epoch(build(extra=f"--filler {filler}", corpus=toy_copy)), "slots")) == 160
+        assert len(by_caption(epoch(build(filler=filler, corpus=toy_copy)), "slots")) == 160

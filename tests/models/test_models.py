@@ -31,7 +31,7 @@ def moved_by(trainer, batch):
 @pytest.mark.parametrize("scheme", ["SR", "SS", "T"])
 @pytest.mark.parametrize("filler", ["vo", "ro", "rw", "mlm"])
 def test_every_cell_of_the_paper_trains_the_right_parts(build, backbone, replacement, scheme, filler):
-    trainer = build(backbone, f"--replacement {replacement} --scheme {scheme} --filler {filler}")
+    trainer = build(backbone, replacement=replacement, scheme=scheme, filler=filler)
     translation, reconstruction = one_batch_each(trainer)
     rebuilding = {"SR": {"reconstruction_decoder"}, "SS": {"decoder", "reconstruction_decoder"}, "T": {"decoder"}}
     expected = {"encoder"} | rebuilding[scheme] | (set() if filler == "rw" else {"filler"})
@@ -44,7 +44,7 @@ def test_every_cell_of_the_paper_trains_the_right_parts(build, backbone, replace
 @both_backbones
 @pytest.mark.parametrize("scheme", ["SR", "SS", "T"])
 def test_beam_scores_equal_teacher_forcing_when_rebuilding(build, backbone, scheme):
-    trainer = build(backbone, f"--scheme {scheme} --batch-size 64")
+    trainer = build(backbone, "--batch-size 64", scheme=scheme)
     batch, model = one_batch_each(trainer)[1], trainer.model.eval()
     search = trainer.task.build_generator([model.reconstructor()], Namespace(beam=3, max_len_b=6))
     inputs = batch["net_input"]
@@ -72,7 +72,7 @@ def test_the_translator_is_fairseq_s_stock_model(build, backbone):
 @both_backbones
 @pytest.mark.parametrize("scheme", ["SR", "SS"])
 def test_the_tuned_step_has_the_plain_step_s_loss_and_gradients(build, backbone, scheme):
-    tuned, plain = (build(backbone, f"--scheme {scheme} --dropout 0 {step}") for step in ("", "--plain-step"))
+    tuned, plain = (build(backbone, "--dropout 0", scheme=scheme, plain_step=step) for step in (False, True))
     assert type(tuned.criterion) is not type(plain.criterion)
     for batch in one_batch_each(plain):
         results = []
@@ -84,12 +84,14 @@ def test_the_tuned_step_has_the_plain_step_s_loss_and_gradients(build, backbone,
 
 
 @both_backbones
-def test_bf16_stays_close_to_float32(build, backbone):
-    losses = []
+def test_bf16_gradients_stay_close_to_float32_ones(build, backbone):
+    gradients = []
     for precision in ("fp32", "bf16"):
-        trainer = build(backbone, f"--dropout 0 --precision {precision}")
-        losses.append([trainer.train_step([batch])["loss"] for batch in one_batch_each(trainer) * 2])
-    assert losses[0] != losses[1] and losses[0] == pytest.approx(losses[1], rel=0.02)
+        trainer = build(backbone, "--dropout 0", precision=precision)
+        for batch in one_batch_each(trainer):
+            trainer.task.train_step(batch, trainer.model, trainer.criterion, trainer.optimizer, 0)
+        gradients.append(torch.cat([weight.grad.flatten() for weight in trainer.model.parameters()]))
+    assert 1e-5 < (gradients[0] - gradients[1]).norm() / gradients[0].norm() < 0.05
 
 
 def test_a_dummy_batch_gives_no_gradient(build):
