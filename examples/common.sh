@@ -14,7 +14,7 @@ need() {
 
 # manifest CORPUS KEY...: a value from the corpus's manifest, or the keys of a table there.
 manifest() {
-    "$(dirname "$(command -v emmt)")/python" -c '
+    python3 -c '
 import functools, json, sys
 value = functools.reduce(dict.get, sys.argv[2:], json.load(open(sys.argv[1] + "/manifest.json", "rb")))
 print(*value) if isinstance(value, dict) else print(value)' "$@"

@@ -5,7 +5,8 @@ from typing import Any
 
 from fairseq_emmt.cli.parsing import add_command, comma_list, given, named_values, refuse_options
 
-_TEXT_OPTIONS = ("valid", "holdout", "pretokenized", "tokenizer", "lowercase", "columns", "drop_bad_pairs")
+_READING_OPTIONS = ("valid", "holdout", "pretokenized", "columns", "drop_bad_pairs")
+_TEXT_OPTIONS = (*_READING_OPTIONS, "tokenizer", "lowercase")
 _IMAGE_OPTIONS = ("name", "model", "allow_missing_images", "precision", "overwrite")
 
 
@@ -63,9 +64,11 @@ def _prepare(args: Namespace) -> None:
 
     common = (args.corpus, args.source_lang, args.target_lang)
     if args.from_bin is not None:
-        refuse_options(args, "--from-bin", *_TEXT_OPTIONS, "test", "subwords")
+        refuse_options(args, "--from-bin", *_READING_OPTIONS, "test", "subwords")
         lists = named_values(args.image_list, "--image-list")
-        corpus = adopt_binaries(*common, args.from_bin, image_lists=lists, overwrite=args.overwrite)
+        corpus = adopt_binaries(
+            *common, args.from_bin, image_lists=lists, **given(args, "tokenizer", "lowercase", "overwrite")
+        )
     elif args.multi30k is not None:
         refuse_options(args, "--multi30k", *_TEXT_OPTIONS, "test", "image_list")
         corpus = prepare_multi30k(*common, args.multi30k, **given(args, "subwords", "overwrite"))
@@ -139,13 +142,14 @@ def _add_extract(commands: Any) -> None:
     parser.add_argument("--images", required=True, metavar="DIR")
     parser.add_argument("--entities", metavar="NAME", help="one vector for each box of this entity set")
     parser.add_argument("--kind", choices=["regions", "global", "grid"], help="default: regions, of boxes")
+    parser.add_argument("--batch-size", type=int, metavar="N", help="default: 128 crops on a GPU, 8 on a CPU")
     _add_image_options(parser, "timm/resnet50.a1_in1k")
 
 
 def _extract(args: Namespace) -> None:
     from fairseq_emmt.prepare.extract import extract
 
-    options = given(args, "kind", "entities", *_IMAGE_OPTIONS)
+    options = given(args, "kind", "entities", "batch_size", *_IMAGE_OPTIONS)
     for split, features in extract(args.corpus, args.images, splits=_splits(args), **options).items():
         print(
             f"{split}: {len(features):,} vectors of width {features.width}, "

@@ -22,11 +22,14 @@ OBJECT_FILLERS = ("vo", "ro")
 
 @dataclass(frozen=True)
 class Reconstruction:
-    """How a model does the second task. `object_norm` is the usual length of an object vector."""
+    """How a model does the second task: the task's options, and an object vector's width and usual length."""
 
     replacement: str = "word"
     scheme: str = "SR"
     filler: str = "vo"
+    entities: str | None = None
+    features: str | None = None
+    mask_all_phrases: bool = False
     object_width: int = 0
     object_norm: float = 1.0
 

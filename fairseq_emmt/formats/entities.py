@@ -101,6 +101,9 @@ class EntitySet:
             raise InputError(f"{self.path(split)} {problem}; make it with `{remedy}`")
         return self.meta["splits"][split]["sha256"]
 
+    def has_boxes(self, split: str) -> bool:
+        return self.meta["splits"][split]["counts"]["boxes"] > 0
+
     def read(self, split: str) -> Iterator[Caption]:
         self.sha256(split)
         return read_captions(self.path(split))

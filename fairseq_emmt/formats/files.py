@@ -73,23 +73,24 @@ def work_folder(path: Path, job: Any) -> Iterator[Path]:
 
     It survives a kill, Ctrl-C or a full disk, and is removed when the work is done or refused.
     """
+    output = path / hash_value(job)[:16]
     path.mkdir(parents=True, exist_ok=True)
-    lock = os.open(path, os.O_RDONLY)
+    lock, discard = (path / "lock").open("wb"), False
     try:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(f"{path}: another emmt command is working here; wait for it to end") from None
-        output = path / hash_value(job)[:16]
-        for other in set(path.iterdir()) - {output}:
-            shutil.rmtree(other, ignore_errors=True)
+        for other in path.iterdir():
+            if other.is_dir() and other != output:
+                shutil.rmtree(other)
         output.mkdir(exist_ok=True)
-        try:
-            yield output
-        except InputError as error:
-            if not isinstance(error.__context__, OSError):
-                shutil.rmtree(path)
-            raise
-        shutil.rmtree(path)
+        yield output
+        discard = True
+    except InputError as error:
+        discard = not isinstance(error.__context__, OSError)
+        raise
     finally:
-        os.close(lock)
+        lock.close()  # first, since NFS cannot remove a folder with an open file
+        if discard:
+            shutil.rmtree(path, ignore_errors=True)

@@ -28,7 +28,7 @@ _FORBIDDEN = {
 }
 
 
-def decode_lines(data: bytes, name: object) -> list[str]:
+def decode_lines(data: bytes | bytearray, name: object) -> list[str]:
     """Decode UTF-8 into NFC lines, which end at a line feed only. `name` is for messages."""
     try:
         text = data.decode("utf-8-sig")
@@ -47,13 +47,15 @@ def read_lines(path: Path) -> list[str]:
     """The lines of a user's text file, which is gzipped if its name ends in `.gz`."""
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            too_large = path.stat().st_size > MAX_TEXT_BYTES
-            data = b"" if too_large else file.read(MAX_TEXT_BYTES + 1)
+            data, too_large = bytearray(), path.stat().st_size > MAX_TEXT_BYTES
+            while not too_large and (block := file.read(1 << 20)):
+                data += block
+                too_large = len(data) > MAX_TEXT_BYTES
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path}: not a whole gzip file ({error})") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    if too_large or len(data) > MAX_TEXT_BYTES:
+    if too_large:
         raise InputError(f"{path}: larger than the limit of {MAX_TEXT_BYTES:,} bytes for a text file")
     return decode_lines(data, path)
 

@@ -27,9 +27,14 @@ def adopt_binaries(
     binaries: Path | str,
     *,
     image_lists: Mapping[str, Path | str] | None = None,
+    tokenizer: str | None = None,
+    lowercase: bool = False,
     overwrite: bool = False,
 ) -> Corpus:
-    """Copy dictionaries and binaries unchanged into a corpus folder, and rebuild the words from them."""
+    """Copy dictionaries and binaries unchanged into a corpus folder, and rebuild the words from them.
+
+    `tokenizer` and `lowercase` change nothing: they record how the text was treated before it was binarised.
+    """
     langs, root, origin = (source_lang, target_lang), Path(corpus), Path(binaries)
     check_languages(langs)
     if origin.resolve() == (root / "bin").resolve():
@@ -47,6 +52,8 @@ def adopt_binaries(
         if not path.is_file():
             raise InputError(f"{path} does not exist")
 
+    treatment = {"tokenizer": tokenizer or "pretokenized", "lowercase": lowercase}
+
     def fill(folder: Path) -> dict[str, Any]:
         readers = [_Reader(origin / f"dict.{lang}.txt") for lang in langs]
         splits = {}
@@ -63,14 +70,11 @@ def adopt_binaries(
             save_token_words(folder / "bin", split, token_words)
         for name, path in copies.items():
             shutil.copyfile(path, folder / "bin" / name)
-        languages = {
-            lang: {"tokenizer": "pretokenized", "lowercase": False, "subwords": reader.marks}
-            for lang, reader in zip(langs, readers, strict=True)
-        }
+        languages = {lang: {**treatment, "subwords": reader.marks} for lang, reader in zip(langs, readers, strict=True)}
         return {"languages": languages, "splits": splits}
 
     hashes = {name: hash_file(path) for name, path in inputs.items()}
-    return write_corpus(root, langs, {"settings": {"from_bin": True}, "inputs": hashes}, fill, overwrite)
+    return write_corpus(root, langs, {"settings": {"from_bin": True, **treatment}, "inputs": hashes}, fill, overwrite)
 
 
 def _find_splits(folder: Path, langs: Sequence[str]) -> dict[str, list[Path]]:

@@ -65,12 +65,12 @@ def read_pairs(
 ) -> list[Pair]:
     """The checked pairs of a split. `drop_bad` drops those with an empty or over-long side."""
     pairs = _from_table(files.source, langs, columns) if files.source == files.target else _from_lines(files)
-    kept, dropped = [], []
+    kept: list[Pair] = []
+    dropped: list[Pair] = []
     for pair in pairs:
         sides = ((files.source, pair.source), (files.target, pair.target))
         for path, text in sides:
-            if reserved := _RESERVED.search(text):
-                raise InputError.at(path, pair.line, f"{reserved.group()} is a reserved symbol; remove it")
+            refuse_reserved(text, path, pair.line)
         faults = [(path, fault) for path, text in sides if (fault := _length_fault(text))]
         if faults and not drop_bad:
             path, fault = faults[0]
@@ -83,6 +83,11 @@ def read_pairs(
     if not kept:
         raise InputError(f"{files.source}: no captions")
     return kept
+
+
+def refuse_reserved(text: str, path: Path, line: int) -> None:
+    if reserved := _RESERVED.search(text):
+        raise InputError.at(path, line, f"{reserved.group()} is a reserved symbol; remove it")
 
 
 def read_image_list(path: Path, captions: int, captions_path: Path) -> list[str | None]:

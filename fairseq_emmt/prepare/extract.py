@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -53,6 +54,7 @@ def extract(
     model: str = DEFAULT_NETWORK,
     allow_missing_images: bool = False,
     precision: str = "auto",
+    batch_size: int | None = None,
     overwrite: bool = False,
 ) -> dict[str, Features]:
     """Store a vector a box (`regions`), a vector an image (`global`) or a 7x7 `grid`, for each split."""
@@ -62,8 +64,9 @@ def extract(
     boxes = EntitySet.open(data, entities) if kind == "regions" else None
     name = check_name(name or (boxes.name if boxes else kind), "--name")
     settings = {"kind": kind, "entities": boxes.name if boxes else None, "model": model}
-    if not overwrite:
-        _check_settings(data, name, settings)
+    if batch_size is not None and batch_size < 1:
+        raise InputError("--batch-size must be at least 1")
+    outdated = _other_settings(data, name, settings, overwrite)
     plans = {}
     for split in choose_splits(data, splits, folder.missing, allow_missing_images):
         optional = not splits and split != "train"
@@ -80,7 +83,9 @@ def extract(
         from fairseq_emmt.prepare.resnet import ResNet50
 
         check_images(dict.fromkeys(image for plan in todo.values() for image, _ in plan.groups))
-        network = ResNet50(model, precision)
+        network = ResNet50(model, precision, batch_size)
+        for path in outdated:
+            shutil.rmtree(path)
         for split, plan in todo.items():
             _write_split(data, name, split, plan, settings, network)
     else:
@@ -88,15 +93,22 @@ def extract(
     return {split: Features(data, name, split) for split in plans}
 
 
-def _check_settings(corpus: Corpus, name: str, settings: dict[str, Any]) -> None:
-    """All splits of a set must come from one network, or their vectors would not compare."""
+def _other_settings(corpus: Corpus, name: str, settings: dict[str, Any], overwrite: bool) -> list[Path]:
+    """The splits that `overwrite` has to remove, since one set's vectors must all come from one network."""
+    outdated = []
     for split in corpus.splits:
         folder = feature_folder(corpus, name, split)
-        if folder.exists() and (changed := differences(read_feature_meta(corpus, name, split)["settings"], settings)):
-            raise InputError(
-                f"{folder} was made with other settings ({changed}); "
-                "keep both with --name, or replace it with --overwrite"
-            )
+        try:
+            if folder.exists() and (
+                changed := differences(read_feature_meta(corpus, name, split)["settings"], settings)
+            ):
+                advice = "keep both with --name, or replace it with --overwrite"
+                raise InputError(f"{folder} was made with other settings ({changed}); {advice}")
+        except InputError:
+            if not overwrite:
+                raise
+            outdated.append(folder)
+    return outdated
 
 
 def _is_finished(corpus: Corpus, name: str, split: str, plan: _Plan) -> bool:

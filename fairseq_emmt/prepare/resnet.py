@@ -28,13 +28,12 @@ class ResNet50:
     width = 2048
     grid_slots = (SIZE // 32) ** 2
 
-    def __init__(self, model: str, precision: str) -> None:
+    def __init__(self, model: str, precision: str, batch_size: int | None = None) -> None:
         import torchvision
 
         self._device = best_device()
         self._dtype = torch.bfloat16 if uses_bf16(precision, self._device) else torch.float32
-        # Small batches stay in a processor's cache; a GPU needs large ones.
-        self.batch_size = 128 if self._device.type == "cuda" else 4
+        self.batch_size = batch_size or (128 if self._device.type == "cuda" else 8)
         folder = model_folder(model)
         network = torchvision.models.resnet50().eval()
         try:

@@ -38,8 +38,9 @@ def show(
     langs = (data.source_lang, data.target_lang)
     sources, targets = (data.sentences(split, lang) for lang in langs)
     rows = enumerate(zip(found.read(split), sources, targets, strict=True), 1)
+    boxed_only = found.has_boxes(split)
     cards = (
-        {"line": line, "target": unescape(target), **_card(caption, source, listed[caption.image].load())}
+        {"line": line, "target": unescape(target), **_card(caption, source, listed[caption.image].load(), boxed_only)}
         for line, (caption, source, target) in rows
         if line >= start and caption.image in listed
     )
@@ -54,14 +55,14 @@ def show(
     return len(shown)
 
 
-def _card(caption: Caption, source: str, image: Image.Image) -> dict[str, Any]:
+def _card(caption: Caption, source: str, image: Image.Image, boxed_only: bool) -> dict[str, Any]:
     words = [unescape(word) for word in source.split()]
     image.thumbnail(_THUMBNAIL)
     image.save(jpeg := io.BytesIO(), "JPEG", quality=80)
     phrases = list(enumerate(caption.phrases, 1))
     phrase_of = {position: number for number, phrase in phrases for position in range(*phrase.span)}
-    # As in training, a phrase with no box stays as text, unless there are no boxes to be had.
-    replaced = [(number, phrase) for number, phrase in phrases if phrase.box or not caption.boxes]
+    # As in training, a phrase with no box stays as text, unless the set has no boxes at all.
+    replaced = [(number, phrase) for number, phrase in phrases if phrase.box or not boxed_only]
     degraded = {}
     for replacement in REPLACEMENTS:
         hidden = {position: number for number, phrase in replaced for position in phrase.positions(replacement)}

@@ -10,7 +10,7 @@ from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.corpus import Corpus, binary_prefix
 from fairseq_emmt.formats.files import hash_file
 from fairseq_emmt.prepare.binarize import Vocabulary, parse_subwords, save_token_words
-from fairseq_emmt.prepare.captions import CaptionFiles, Pair, find_file, hold_out, read_pairs
+from fairseq_emmt.prepare.captions import CaptionFiles, Pair, find_file, hold_out, read_pairs, refuse_reserved
 from fairseq_emmt.prepare.corpus_writer import check_languages, check_split_name, write_corpus, write_split
 from fairseq_emmt.prepare.tokenize import TOKENIZERS, build_tokenizer, default_tokenizer
 
@@ -141,8 +141,10 @@ def _tokenize(
     for split, pairs in splits.items():
         for pair in tqdm(pairs, f"tokenise {split}", unit="pair", delay=2):
             pair = pair._replace(source=source(pair.source), target=target(pair.target))
-            if not (pair.source and pair.target):
-                path = files[split].target if pair.source else files[split].source
-                raise InputError.at(path, pair.line, "empty caption: it holds only control characters")
+            # Tokenising drops control characters, and lowercasing can turn a word into a reserved symbol.
+            for path, text in ((files[split].source, pair.source), (files[split].target, pair.target)):
+                if not text:
+                    raise InputError.at(path, pair.line, "empty caption: it holds only control characters")
+                refuse_reserved(text, path, pair.line)
             words[split].append(pair)
     return words

@@ -15,6 +15,7 @@ from fairseq.tasks import FairseqTask
 from fairseq.tasks.translation import TranslationTask
 from sacrebleu.metrics import BLEU
 
+from fairseq_emmt.data.reconstruction import ReconstructionDataset
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.checkpoints import FILLERS, OBJECT_FILLERS, SCHEMES, Reconstruction, start_record
 from fairseq_emmt.formats.corpus import Corpus
@@ -28,6 +29,7 @@ from fairseq_emmt.training.criterion import LabelSmoothedCrossEntropyCriterion
 from fairseq_emmt.training.precision import uses_bf16
 
 _CHOICES = {"replacement": REPLACEMENTS, "scheme": SCHEMES, "filler": FILLERS}
+_SOURCE_OPTIONS = ("entities", "features", "mask_all_phrases")
 
 
 class EMMTTask(TranslationTask):
@@ -37,7 +39,8 @@ class EMMTTask(TranslationTask):
         super().__init__(cfg, src_dict, tgt_dict)
         # Models and pairs are built for translation, even where this task writes the source language.
         self.translation = TranslationTask(cfg, src_dict, tgt_dict)
-        self.given = {name: _choice(name, cfg) for name in _CHOICES if getattr(cfg, name) is not None}
+        self.given: dict[str, Any] = {name: _choice(name, cfg) for name in _CHOICES if getattr(cfg, name) is not None}
+        self.given |= {name: value for name in _SOURCE_OPTIONS if (value := getattr(cfg, name))}
         self.settings = Reconstruction(**self.given)
         self.decoding = False
         uses_bf16(cfg.precision, torch.device("cpu"))  # refuses a misspelt value now
@@ -59,7 +62,12 @@ class EMMTTask(TranslationTask):
 
     @cached_property
     def sources(self) -> Sources:
-        return Sources(self.cfg, self.corpus, self.settings.filler)
+        if self.cfg.source_lang != self.corpus.source_lang:
+            raise InputError(
+                f"{self.corpus.root} has entities for {self.corpus.source_lang} as the source, not "
+                f"{self.cfg.source_lang}; prepare another corpus for this direction"
+            )
+        return Sources(self.corpus, self.settings)
 
     @property
     def rebuilds(self) -> bool:
@@ -74,6 +82,9 @@ class EMMTTask(TranslationTask):
         except FileNotFoundError:
             raise InputError(f"{self.cfg.data} has no split {split!r}") from None
         return self.translation.dataset(split)
+
+    def degrade(self, split: str, pairs: Any) -> ReconstructionDataset:
+        return self.sources.dataset(split, pairs, self.settings.object_width, self.cfg.seed)
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> BaseFairseqModel:
         self.decoding = from_checkpoint
@@ -101,22 +112,20 @@ class EMMTTask(TranslationTask):
             )
         split = cfg.train_subset
         self.corpus.check_splits([split])
-        text = [
-            self.corpus.manifest["files"].get(f"text/{split}.{lang}") for lang in (cfg.source_lang, cfg.target_lang)
-        ]
+        text = [self.corpus.sentences(split, lang) for lang in (cfg.source_lang, cfg.target_lang)]
         data = {"seed": cfg.seed, "text": hash_value(text), **self.data_settings()}
         if self.rebuilds:
-            data["entities"] = self.sources.entities.sha256(split)
-            features = self.sources.features(split, self.settings.filler)
-            data["features"] = None if features is None else features.meta["sample_sha256"]
+            self.settings, features = self.sources.settings, self.sources.features(split)
+            data["entity_file"] = self.sources.entities.sha256(split)
+            data["vectors"] = None if features is None else features.meta["sample_sha256"]
             if features is not None and self.settings.filler in OBJECT_FILLERS:
                 norm = features.meta["rms_norm"] or 1.0
                 self.settings = replace(self.settings, object_width=features.width, object_norm=norm)
         start_record(args, self.translation, self.settings if self.rebuilds else None, data)
 
     def data_settings(self) -> dict[str, Any]:
-        """The options that shape the batches, and so may not change when a run resumes."""
-        return {"task": "reconstruction", "mask_all_phrases": self.cfg.mask_all_phrases}
+        """Further options that shape the batches, and so may not change when a run resumes."""
+        return {"task": "reconstruction"}
 
     def output_language(self) -> str:
         return self.cfg.target_lang

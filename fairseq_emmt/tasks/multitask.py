@@ -33,13 +33,12 @@ class MultitaskTranslationTask(EMMTTask):
             )
         if self.cfg.train_subset in self.cfg.valid_subset.split(","):
             raise InputError("--valid-subset cannot be the training split, which holds both tasks")
-        return {**super().data_settings(), "task": "multitask", "translation_ratio": ratio}
+        return {"task": "multitask", "translation_ratio": ratio}
 
     def load_dataset(self, split: str, epoch: int = 1, combine: bool = False, **kwargs: Any) -> None:
         dataset = self.load_pairs(split, epoch, combine)
         if split == self.cfg.train_subset and not self.decoding and self.rebuilds:
-            reconstruction = self.sources.dataset(split, dataset, self.settings)
-            dataset = MultitaskDataset(dataset, reconstruction, self.cfg.translation_ratio, self.cfg.seed)
+            dataset = MultitaskDataset(dataset, self.degrade(split, dataset), self.cfg.translation_ratio, self.cfg.seed)
         self.datasets[split] = dataset
 
     def train_step(

@@ -33,6 +33,8 @@ class MultimodalReconstructionTask(EMMTTask):
         """The checkpoint's settings, changed by those options that its weights allow."""
         if trained is None:
             raise InputError("this checkpoint was trained on translation only, so it cannot rebuild sentences")
+        if self.given.keys() & {"entities", "features"}:
+            trained = replace(trained, entities=None, features=None)  # either name implies the other
         settings = replace(trained, **self.given)
         fillers = OBJECT_FILLERS if trained.filler in OBJECT_FILLERS else (trained.filler,)
         if settings.scheme != trained.scheme or settings.filler not in fillers:
@@ -50,7 +52,7 @@ class MultimodalReconstructionTask(EMMTTask):
         pairs = self.load_pairs(split, epoch, combine)
         # fairseq loads the validation split even when it will not validate.
         unused = self.cfg.disable_validation and split != self.cfg.train_subset and not self.decoding
-        self.datasets[split] = pairs if unused else self.sources.dataset(split, pairs, self.settings)
+        self.datasets[split] = pairs if unused else self.degrade(split, pairs)
 
     def build_generator(self, models: list[Any], args: Any, **kwargs: Any) -> Any:
         return super().build_generator([model.reconstructor() for model in models], args, **kwargs)

@@ -24,7 +24,7 @@ IMAGES = CASES / "images"
 
 
 def extract(corpus, images=IMAGES):
-    return f"emmt extract {corpus} --images {images} --precision fp32"
+    return f"emmt extract {corpus} --images {images} --precision fp32 --batch-size 4"
 
 
 @pytest.fixture(scope="module")
@@ -126,6 +126,13 @@ def test_a_broken_image_is_refused_with_its_line(corpus, tmp_path, name):
     message = refused(extract(corpus, images))
     assert "train.images, line 2" in message and "2.jpg" in message
     assert contents(corpus) == before
+
+
+def test_a_set_never_mixes_two_networks(toy_copy, scenes):
+    command = f"{extract(toy_copy, scenes / 'images')} --splits valid"
+    assert "other settings" in refused(command)
+    run(command, "--overwrite")
+    assert [path.name for path in (toy_copy / "features/gold").iterdir()] == ["valid"]
 
 
 def test_a_folder_without_weights_is_refused(corpus, tmp_path):

@@ -55,6 +55,12 @@ def test_a_bad_file_is_refused_and_leaves_nothing(tmp_path, form, expected):
     assert not (tmp_path / "corpus").exists()
 
 
+def test_lowercasing_cannot_make_a_reserved_symbol(tmp_path):
+    command = lay_out_cases(tmp_path)
+    (tmp_path / "train.de").write_text("a\nb <PAD>\nc\nd\n")
+    assert "train.de, line 2: <pad>" in refused(command, "--lowercase")
+
+
 def test_a_missing_file_is_named_and_a_rerun_works(tmp_path):
     command = lay_out_cases(tmp_path)
     (tmp_path / "train.de").unlink()

@@ -157,6 +157,13 @@ def test_files_of_other_text_are_refused_though_the_counts_agree(toy_copy, reord
     assert expected in refused(train_command(toy_copy, options="--max-update 1"), cwd=tmp_path)
 
 
+def test_reconstruction_is_decoded_with_the_sets_that_trained_it(toy_copy, trained, tmp_path):
+    shutil.copytree(toy_copy / "entities/gold", toy_copy / "entities/second")
+    assert "several entity sets" in refused(train_command(toy_copy), cwd=tmp_path)
+    result = run(generate_command(toy_copy, trained / "checkpoint_last.pt", "--task multimodal_reconstruction"))
+    assert "entities gold, features gold" in result.log and len(result.decoded()) == 12
+
+
 def test_missing_features_get_the_command_that_makes_them(toy_copy, tmp_path):
     shutil.rmtree(toy_copy / "features")
     assert "--images DIR --entities gold" in refused(train_command(toy_copy, options="--max-update 1"), cwd=tmp_path)
