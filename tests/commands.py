@@ -35,6 +35,11 @@ class Result:
         """Which stream fairseq logs to depends on the order of its imports."""
         return self.out + self.err
 
+    def scores(self):
+        """The score of each sentence's best output, in corpus order."""
+        rows = [line.split("\t") for line in self.out.splitlines() if line.startswith("H-")]
+        return [float(row[1]) for row in sorted(rows, key=lambda row: int(row[0][2:]))]
+
     def decoded(self):
         """fairseq's best output for each sentence, by its number."""
         rows = [line.split("\t") for line in self.out.splitlines() if line.startswith("D-")]

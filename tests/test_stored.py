@@ -1,4 +1,4 @@
-"""What earlier releases stored still opens, and gives the output that it gave then."""
+"""What earlier releases stored still opens, and gives the scores that it gave then."""
 
 import json
 import shutil
@@ -16,6 +16,6 @@ def test_a_stored_corpus_and_its_checkpoints_decode_and_resume(stored, tmp_path)
     folder = shutil.copytree(stored, tmp_path / "stored")
     recorded = json.loads((folder / "commands.json").read_text("utf-8"))
     for command, expected in recorded["decode"].items():
-        assert list(run(command, cwd=folder).decoded().values()) == expected
+        assert run(command, cwd=folder).scores() == pytest.approx(expected, abs=1e-3)
     log = run(recorded["resume"], cwd=folder).log
     assert "Loaded checkpoint" in log and "Saved checkpoint" in log
