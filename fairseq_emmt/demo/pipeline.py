@@ -32,11 +32,11 @@ _DATA_STEPS = (
 )
 _TRAIN = (
     "fairseq-train corpus/bin --user-dir fairseq_emmt --task emmt_multitask --arch emmt_transformer "
-    "--encoder-embed-dim 64 --encoder-ffn-embed-dim 128 --encoder-layers 1 --decoder-layers 1 "
+    "--encoder-embed-dim 64 --encoder-ffn-embed-dim 128 --encoder-layers 1 --decoder-layers 2 "
     "--encoder-normalize-before --decoder-normalize-before --dropout 0 --object-dropout 0.1 "
     "--criterion label_smoothed_cross_entropy --label-smoothing 0.1 --optimizer adam --batch-size 24 "
-    "--lr 0.006 --lr-scheduler linear_epochs --warmup-updates 40 --max-epoch 20 "
-    "--save-interval 10 --validate-interval 10 --no-epoch-checkpoints --num-workers 0 --log-format simple"
+    "--lr 0.006 --lr-scheduler linear_epochs --warmup-updates 40 --max-epoch 18 "
+    "--save-interval 9 --validate-interval 9 --no-epoch-checkpoints --num-workers 0 --log-format simple"
 )
 _GENERATE = (
     "fairseq-generate corpus/bin --user-dir fairseq_emmt --post-process sentencepiece --max-len-b 30 --num-workers 0"
@@ -101,7 +101,7 @@ def _claim(folder: Path) -> None:
 
 
 def _train_and_decode(folder: Path, system: str) -> None:
-    option = "--translation-ratio 1" if system == "text" else f"--filler {system}"
+    option = "--translation-ratio 1" if system == "text" else f"--translation-ratio 0.5 --filler {system}"
     decode = f"{_GENERATE} --path {system}/checkpoint_last.pt"
     _run(folder, f"{system}-train", f"{_TRAIN} {option} --save-dir {system}", threads=1)
     _run(folder, f"{system}-translate", decode, threads=1)
