@@ -71,10 +71,10 @@ setup(
         "dev": [
             "build",
             "hypothesis",
-            "mypy",
+            "mypy~=2.5.0",
             "pytest",
             "pytest-xdist",
-            "ruff",
+            "ruff~=0.17.8",
             "setuptools>=77",
             "types-tqdm",
             "wheel",

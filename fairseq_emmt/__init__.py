@@ -3,6 +3,8 @@
 import importlib
 import sys
 
+from fairseq_emmt.compat import boot
+
 __version__ = "0.1.0"
 
 _REGISTERED = (
@@ -19,11 +21,12 @@ def register() -> None:
 
     `--user-dir fairseq_emmt` does this. A program that uses fairseq's Python API calls it first.
     """
-    importlib.import_module(f"{__name__}.compat.boot").install()
     importlib.import_module(f"{__name__}.compat.patches").apply()
     for name in _REGISTERED:
         importlib.import_module(f"{__name__}.{name}")
 
+
+boot.install()  # for a copy that pip did not install, which has no start-up hook
 
 # Under --user-dir fairseq is already loaded. Otherwise `emmt --help` should not wait for torch.
 if "fairseq" in sys.modules:

@@ -4,6 +4,7 @@ The processes are forked from a server that has already imported torch and fairs
 command. The server never imports the plugin, so `--user-dir` has to do its work.
 """
 
+import atexit
 import importlib
 import multiprocessing
 import os
@@ -17,6 +18,7 @@ ENTRY_POINTS = {
     "emmt": ("fairseq_emmt.cli.main", "main"),
     "fairseq-preprocess": ("fairseq_cli.preprocess", "cli_main"),
     "fairseq-train": ("fairseq_cli.train", "cli_main"),
+    "fairseq-validate": ("fairseq_cli.validate", "cli_main"),
     "fairseq-generate": ("fairseq_cli.generate", "cli_main"),
     "fairseq-interactive": ("fairseq_cli.interactive", "cli_main"),
 }
@@ -60,6 +62,7 @@ def _child(argv, cwd, scratch, before):
     except Exception:
         sys.excepthook(*sys.exc_info())
         status = 1
+    atexit._run_exitfuncs()  # a forked process skips them, and TensorBoard flushes there
     sys.exit(status)
 
 

@@ -16,7 +16,7 @@ from fairseq_emmt.evaluate.hypotheses import read_hypotheses
 from fairseq_emmt.evaluate.score import Scores, score
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.entities import EntitySet
-from fairseq_emmt.formats.files import write_lines
+from fairseq_emmt.formats.files import hash_value, write_lines
 from fairseq_emmt.prepare.pipelines import install_pipeline
 
 logger = logging.getLogger(__name__)
@@ -93,9 +93,11 @@ def run_demo(output: Path | str) -> DemoResult:
 
 def _claim(folder: Path) -> None:
     """The demo replaces files, so it works only in a folder of its own."""
-    marker = folder / f".demo-{__version__}"
+    marker = folder / f".demo-{hash_value([__version__, SPLITS, _DATA_STEPS, _TRAIN])[:8]}"
     if folder.exists() and not marker.exists() and any(folder.iterdir()):
-        raise InputError(f"{folder} holds files that this demo did not make; remove it, or name another with -o")
+        raise InputError(
+            f"{folder} holds files that this version of the demo did not make; remove it, or name another with -o"
+        )
     (folder / "logs").mkdir(parents=True, exist_ok=True)
     write_lines(marker, [])
 

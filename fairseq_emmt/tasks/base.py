@@ -153,6 +153,11 @@ class EMMTTask(TranslationTask):
         mixed = torch.autocast(device.type, torch.bfloat16)(criterion.__call__)
         return super().train_step(sample, model, mixed, optimizer, update_num, ignore_grad)
 
+    def valid_step(self, sample: Any, model: Any, criterion: Any) -> tuple[Any, Any, dict[str, Any]]:
+        if self.cfg.eval_bleu and not hasattr(self, "sequence_generator"):
+            self._prepare_bleu(model)  # under fairseq-validate; other users of a checkpoint may have no corpus
+        return super().valid_step(sample, model, criterion)
+
     def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
         if any("_bleu_ref_len" in log for log in logging_outputs):
             # If every output is empty, fairseq logs no BLEU and then fails to select a checkpoint by it.

@@ -1,6 +1,7 @@
 """Training and decoding through fairseq's own commands."""
 
 import json
+import re
 import shutil
 
 import pytest
@@ -73,6 +74,9 @@ def test_both_losses_and_bleu_reach_the_log_and_tensorboard(toy, tmp_path):
     for folder, tag in (("train", "translation_loss"), ("train", "reconstruction_loss"), ("valid", "bleu")):
         (events,) = (tmp_path / "tb" / folder).iterdir()
         assert f"| {tag} " in log and tag.encode() in events.read_bytes()
+    validate = f"fairseq-validate {toy}/bin --user-dir fairseq_emmt --path checkpoints/checkpoint_best.pt"
+    again = run(f"{validate} --task emmt_multitask --batch-size 16 --log-format simple", cwd=tmp_path).log
+    assert re.findall(r"\| bleu [\d.]+", again) == re.findall(r"\| bleu [\d.]+", log)
 
 
 def test_empty_outputs_score_zero(toy, tmp_path):

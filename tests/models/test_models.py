@@ -5,11 +5,8 @@ from argparse import Namespace
 
 import pytest
 import torch
-from fairseq import tasks
+from fairseq import options
 from fairseq.models import ARCH_MODEL_REGISTRY
-
-from fairseq_emmt.models.lstm import emmt_lstm
-from fairseq_emmt.models.transformer import emmt_transformer
 
 from toys import both_backbones
 
@@ -66,7 +63,6 @@ def test_the_translator_is_fairseq_s_stock_model(build, backbone):
     inputs = one_batch_each(trainer)[0]["net_input"]
     assert (inputs["src_tokens"] == 1).any()
     torch.testing.assert_close(ours(**inputs)[0], stock(**inputs)[0])
-    assert isinstance(trainer.task, tasks.translation.TranslationTask)
 
 
 @both_backbones
@@ -102,9 +98,10 @@ def test_a_dummy_batch_gives_no_gradient(build):
 
 
 def test_the_defaults_are_the_paper_s_sizes():
-    transformer, lstm = Namespace(), Namespace()
-    emmt_transformer(transformer)
-    emmt_lstm(lstm)
+    transformer, lstm = (
+        options.parse_args_and_arch(options.get_training_parser(), ["x", "--user-dir", "fairseq_emmt", "--arch", arch])
+        for arch in ("emmt_transformer", "emmt_lstm")
+    )
     sizes = ("embed_dim", "ffn_embed_dim", "layers", "attention_heads")
     for half in ("encoder", "decoder"):
         assert [getattr(transformer, f"{half}_{size}") for size in sizes] == [128, 256, 4, 4]
