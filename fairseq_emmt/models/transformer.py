@@ -61,6 +61,13 @@ class EMMTTransformer(EMMTModel, TransformerModel):
         cfg.share_decoder_input_output_embed &= embed_tokens.embedding_dim == cfg.decoder.output_dim
         return self.build_decoder(cfg, dictionary, embed_tokens)
 
+    def state_dict(self, *args: Any, **kwargs: Any) -> dict[str, Tensor]:
+        # fairseq leaves these buffers uninitialised, so that equal models would not compare equal.
+        for name, buffer in self.named_buffers():
+            if name.endswith("._float_tensor"):
+                buffer.zero_()
+        return super().state_dict(*args, **kwargs)
+
     def output_weights(self, decoder: TransformerDecoderBase) -> tuple[Tensor, None]:
         return decoder.output_projection.weight, None
 

@@ -25,7 +25,7 @@ RUNS = {
 def assert_same_weights(first, second):
     for name in ("checkpoint_last.pt", "checkpoint_best.pt"):
         ours, theirs = (load_checkpoint(folder / name)["model"] for folder in (first, second))
-        assert [key for key in ours if "_float_tensor" not in key and not torch.equal(ours[key], theirs[key])] == []
+        assert [key for key in ours if not torch.equal(ours[key], theirs[key])] == []
 
 
 @pytest.mark.parametrize("name", RUNS)

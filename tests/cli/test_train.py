@@ -102,8 +102,7 @@ def test_averaging_takes_the_mean_of_one_run(toy, trained, tmp_path):
         load_checkpoint(p)["model"] for p in (tmp_path / "mean.pt", *sorted(trained.glob("*[23].pt")))
     )
     for name in mean:
-        if "_float_tensor" not in name:  # fairseq leaves this buffer uninitialised
-            torch.testing.assert_close(mean[name], (second[name] + third[name]) / 2)
+        torch.testing.assert_close(mean[name], (second[name] + third[name]) / 2)
     assert len(run(generate_command(toy, tmp_path / "mean.pt")).decoded()) == 16
     assert "has 3 epoch checkpoints" in refused(f"emmt average {trained} --last 4 -o x.pt", cwd=tmp_path)
     run(train_command(toy, options="--seed 2 --max-update 1"), cwd=tmp_path)
