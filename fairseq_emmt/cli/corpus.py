@@ -142,7 +142,7 @@ def _add_extract(commands: Any) -> None:
     parser.add_argument("--images", required=True, metavar="DIR")
     parser.add_argument("--entities", metavar="NAME", help="one vector for each box of this entity set")
     parser.add_argument("--kind", choices=["regions", "global", "grid"], help="default: regions, of boxes")
-    parser.add_argument("--batch-size", type=int, metavar="N", help="default: 128 crops on a GPU, 8 on a CPU")
+    parser.add_argument("--batch-size", type=int, metavar="N", help="default: 128 crops on a GPU, 16 on a CPU")
     _add_image_options(parser, "timm/resnet50.a1_in1k")
 
 

@@ -33,7 +33,7 @@ class ResNet50:
 
         self._device = best_device()
         self._dtype = torch.bfloat16 if uses_bf16(precision, self._device) else torch.float32
-        self.batch_size = batch_size or (128 if self._device.type == "cuda" else 8)
+        self.batch_size = batch_size or (128 if self._device.type == "cuda" else 16)
         folder = model_folder(model)
         network = torchvision.models.resnet50().eval()
         try:
