@@ -5,6 +5,7 @@ command. The server never imports the plugin, so `--user-dir` has to do its work
 """
 
 import atexit
+import gc
 import importlib
 import multiprocessing
 import os
@@ -49,6 +50,7 @@ class Result:
 
 
 def _child(argv, cwd, scratch, before):
+    gc.freeze()  # collecting the imported libraries would copy their pages, and double a short command's time
     os.chdir(cwd)
     multiprocessing.set_start_method("fork", force=True)
     for descriptor, name in enumerate(("in", "out", "err")):

@@ -76,8 +76,8 @@ def build(toy):
 
     def build(backbone="transformer", extra="", corpus=toy, **task_options):
         """Parsing takes a second, so `task_options` are set in a copy of its result."""
-        cfg = pickle.loads(parse(train_command(corpus, backbone, extra)))
-        cfg.task.update(task_options)
+        cfg = pickle.loads(parse(train_command(toy, backbone, extra)))
+        cfg.task.update({"data": f"{corpus}/bin", **task_options})
         utils.set_torch_seed(cfg.common.seed)
         task = tasks.setup_task(cfg.task)
         return Trainer(cfg, task, task.build_model(cfg.model), task.build_criterion(cfg.criterion))

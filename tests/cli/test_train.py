@@ -8,6 +8,7 @@ import pytest
 import torch
 
 from fairseq_emmt.compat.storage import load_checkpoint
+from fairseq_emmt.errors import InputError
 
 from commands import refused, run
 from toys import add_telling_features, both_backbones, generate_command, lines, train_command
@@ -113,17 +114,22 @@ def test_averaging_takes_the_mean_of_one_run(toy, trained, tmp_path):
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
-        ("--scheme RS", "one of SR, SS, T"),
-        ("--translation-ratio 0", "multimodal_reconstruction"),
-        ("--entities other", "one of: gold"),
-        ("--features other", "it has: gold"),
-        ("--arch transformer", "emmt_transformer or emmt_lstm"),
-        ("--eval-bleu --best-checkpoint-metric bleu", "--maximize-best-checkpoint-metric"),
-        ("-s de -t en", "prepare another corpus"),
+        ({"scheme": "RS"}, "one of SR, SS, T"),
+        ({"translation_ratio": 0}, "multimodal_reconstruction"),
+        ({"entities": "other"}, "one of: gold"),
+        ({"features": "other"}, "it has: gold"),
+        ({"mask_all_phrases": True}, "rw or mlm"),
+        ({"eval_bleu": True, "best_checkpoint_metric": "bleu"}, "--maximize-best-checkpoint-metric"),
+        ({"source_lang": "de", "target_lang": "en"}, "prepare another corpus"),
     ],
 )
-def test_bad_options_are_refused(toy, tmp_path, options, expected):
-    assert expected in refused(train_command(toy, options=f"--max-update 1 {options}"), cwd=tmp_path)
+def test_bad_options_are_refused(build, options, expected):
+    with pytest.raises(InputError, match=expected):
+        build(**options)
+
+
+def test_a_stock_architecture_is_refused(toy, tmp_path):
+    assert "emmt_transformer or emmt_lstm" in refused(train_command(toy, options="--arch transformer"), cwd=tmp_path)
 
 
 @pytest.fixture(scope="module")
@@ -152,12 +158,13 @@ def reordered(scenes, tmp_path_factory):
         ("text/train.images", "emmt prepare"),
     ],
 )
-def test_files_of_other_text_are_refused_though_the_counts_agree(toy_copy, reordered, tmp_path, part, expected):
+def test_files_of_other_text_are_refused_though_the_counts_agree(build, toy_copy, reordered, part, expected):
     if (reordered / part).is_dir():
         shutil.copytree(reordered / part, toy_copy / part, dirs_exist_ok=True)
     else:
         shutil.copy(reordered / part, toy_copy / part)
-    assert expected in refused(train_command(toy_copy, options="--max-update 1"), cwd=tmp_path)
+    with pytest.raises(InputError, match=expected):
+        build(corpus=toy_copy).get_train_iterator(1)
 
 
 def test_reconstruction_is_decoded_with_the_sets_that_trained_it(toy_copy, trained, tmp_path):
