@@ -50,7 +50,7 @@ class Result:
 
 
 def _child(argv, cwd, scratch, before):
-    gc.freeze()  # collecting the imported libraries would copy their pages, and double a short command's time
+    gc.freeze()  # collecting the imported libraries would only copy their pages
     os.chdir(cwd)
     multiprocessing.set_start_method("fork", force=True)
     for descriptor, name in enumerate(("in", "out", "err")):

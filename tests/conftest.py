@@ -18,6 +18,11 @@ settings.register_profile("quick", derandomize=True, max_examples=60, deadline=N
 settings.load_profile("quick")
 
 
+def pytest_collection_modifyitems(items):
+    """The demo is by far the longest test, so it starts first and the other process works beside it."""
+    items.sort(key=lambda item: item.path.name != "test_installed.py")
+
+
 @pytest.fixture(scope="session")
 def scenes(tmp_path_factory):
     from fairseq_emmt.demo.scenes import write_scenes

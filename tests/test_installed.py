@@ -13,8 +13,6 @@ import pytest
 from commands import refused
 from toys import ROOT, train_command
 
-pytestmark = pytest.mark.xdist_group("installed")
-
 
 def call(*command, cwd):
     result = subprocess.run(command, cwd=cwd, capture_output=True, text=True, env={**os.environ, "PYTHONPATH": ""})

@@ -53,7 +53,7 @@ def test_an_ablation_with_the_paper_s_rnn(toy, tmp_path):
 def test_a_table_of_one_s_own(tmp_path):
     rows = ["en,de,image", "A red ball.,Ein roter Ball.,1.jpg", "A box.,Eine Kiste.,2.jpg", "A dog.,Ein Hund.,"]
     (tmp_path / "captions.csv").write_text("\n".join(rows))
-    found = recipe("own_data.sh", tmp_path / "captions.csv", "en", "de", CASES / "images", tmp_path, HOLDOUT="1")
+    found = recipe("own_data.sh", tmp_path / "captions.csv", "en", "de", CASES / "images", tmp_path)
     assert found == ["quick: valid"] and (tmp_path / "boxes.html").exists()
 
 

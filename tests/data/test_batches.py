@@ -76,18 +76,16 @@ def test_replaced_positions_hold_the_right_object(build, toy, backbone, replacem
     assert split_words > 0
 
 
-@pytest.mark.parametrize(
-    ("option", "count"), [("", 8), ("--translation-ratio 0.25", 30), ("--translation-ratio 0.9", 1)]
-)
-def test_an_epoch_translates_every_pair_once_whatever_the_ratio(build, option, count):
-    batches = epoch(build(extra=option))
+@pytest.mark.parametrize(("ratio", "count"), [(None, 8), (0.25, 30), (0.9, 1)])
+def test_an_epoch_translates_every_pair_once_whatever_the_ratio(build, ratio, count):
+    batches = epoch(build(translation_ratio=ratio))
     translated = [n for batch in batches if "slots" not in batch["net_input"] for n in batch["id"].tolist()]
     assert sorted(translated) == list(range(160))
     assert len(rebuilding(batches)) == count
 
 
 def test_captions_with_an_object_take_turns_and_no_other_is_rebuilt(build, toy):
-    trainer = build(extra="--translation-ratio 0.7")  # four of the eight batches an epoch
+    trainer = build(translation_ratio=0.7)  # four of the eight batches an epoch
     counts = Counter(n for e in (1, 2) for batch in rebuilding(epoch(trainer, e)) for n in batch["id"].tolist())
     assert counts == {n: 1 for n, image in enumerate(Corpus.open(toy).images("train")) if image}
 
