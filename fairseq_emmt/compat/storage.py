@@ -54,17 +54,13 @@ def load_or_explain(stock: Callable[..., Any], path: Any, *args: Any, **kwargs: 
     try:
         return stock(path, *args, **kwargs)
     except pickle.UnpicklingError:
-        raise _unsafe(path) from None
+        raise InputError(f"{path} holds Python objects that could run code when loaded, so it was not loaded") from None
 
 
 def load_checkpoint(path: Path) -> dict[str, Any]:
     """A checkpoint exactly as it was saved."""
     allow_checkpoint_classes()
-    refuse_damaged(path)
-    try:
-        state = torch.load(path, map_location="cpu", weights_only=True)
-    except pickle.UnpicklingError:
-        raise _unsafe(path) from None
+    state = load_or_explain(torch.load, path, map_location="cpu", weights_only=True)
     if not isinstance(state, dict) or not {"model", "optimizer_history"} <= state.keys():
         raise InputError(f"{path}: not a fairseq checkpoint")
     return state
@@ -89,7 +85,3 @@ def _is_whole(path: Path) -> bool:
                 return archive.testzip() is None and any(n.endswith("data.pkl") for n in archive.namelist())
         except (zipfile.BadZipFile, EOFError, ValueError, OSError, NotImplementedError):
             return False
-
-
-def _unsafe(path: object) -> InputError:
-    return InputError(f"{path} holds Python objects that could run code when loaded, so it was not loaded")

@@ -98,10 +98,10 @@ def _other_settings(corpus: Corpus, name: str, settings: dict[str, Any], overwri
     outdated = []
     for split in corpus.splits:
         folder = feature_folder(corpus, name, split)
+        if not folder.exists():
+            continue
         try:
-            if folder.exists() and (
-                changed := differences(read_feature_meta(corpus, name, split)["settings"], settings)
-            ):
+            if changed := differences(read_feature_meta(corpus, name, split)["settings"], settings):
                 advice = "keep both with --name, or replace it with --overwrite"
                 raise InputError(f"{folder} was made with other settings ({changed}); {advice}")
         except InputError:
