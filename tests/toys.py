@@ -44,12 +44,12 @@ def describe(phrase):
     return [float(word in phrase.text.split()) for word in WORDS]
 
 
-def add_telling_features(root, splits=("train", "valid", "test"), name="gold"):
+def add_telling_features(root, splits=("train", "valid", "test"), name="gold", scale=1):
     corpus = Corpus.open(root)
     entities = EntitySet.open(corpus, name)
     for split in splits:
         groups = [[describe(p) for p in caption.phrases if p.box] for caption in entities.read(split)]
-        vectors = np.array([vector for group in groups for vector in group])
+        vectors = scale * np.array([vector for group in groups for vector in group])
         sizes = np.array([len(group) for group in groups])
         folder = feature_folder(corpus, name, split)
         folder.mkdir(parents=True)

@@ -33,6 +33,8 @@ def _add_run(commands: Any) -> None:
     add("--only", type=comma_list, metavar="SYSTEM,...", help="run just these now, and what they need; * matches")
     add("-j", "--jobs", type=int, metavar="N", help="runs at a time (default: one, or one a GPU; under Slurm, all)")
     add("--slurm", nargs="*", metavar="KEY=VALUE", help="submit each run as a job, with these settings of submitit")
+    add("--reuse", action="append", metavar="DIR", help="take over equal runs from this folder, published or not")
+    add("--allow-other-features", action="store_true", help="keep runs whose features were extracted elsewhere")
     add("--dry-run", action="store_true", help="check the file and print the commands that are left to run")
     add("--overwrite", action="store_true", help="discard the results whose settings or inputs have changed")
 
@@ -47,9 +49,10 @@ def _run(args: Namespace) -> None:
     from fairseq_emmt.formats.plans import VALID
     from fairseq_emmt.report.render import render
 
-    experiment = read_experiment(args.experiment, **given(args, "corpus", "output", "seeds", "train"))
+    settings = given(args, "corpus", "output", "seeds", "train", "reuse", "allow_other_features")
+    experiment = read_experiment(args.experiment, **settings)
     if args.dry_run:
-        refuse_options(args, "--dry-run", "overwrite")
+        refuse_options(args, "--dry-run", "overwrite", "reuse")
         print(dry_run(experiment, **given(args, "only")))
         return
     slurm = None if args.slurm is None else dict(map(_slurm_setting, args.slurm))

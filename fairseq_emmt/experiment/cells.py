@@ -24,6 +24,7 @@ class Cell:
     run: Run
     needs: dict[str, list["Cell"]]
     cwd: Path
+    other_features: bool = False
 
     def __str__(self) -> str:
         return str(self.run)
@@ -116,7 +117,7 @@ def cells_of(experiment: Experiment) -> list[Cell]:
             system = experiment.systems[name]
             needs = {ref: [cell(*other) for other in experiment.resolve(ref, seed)] for ref in system.references}
             run = Run(experiment.output / name / f"seed{seed}", name, seed)
-            cells[name, seed] = Cell(system, run, needs, experiment.folder)
+            cells[name, seed] = Cell(system, run, needs, experiment.folder, experiment.other_features)
         return cells[name, seed]
 
     planned = [(turn, row.name, seed) for row in experiment.plan.systems for turn, seed in enumerate(row.seeds)]

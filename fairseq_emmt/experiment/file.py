@@ -17,6 +17,7 @@ from fairseq_emmt.experiment.systems import MAX_RUNS, SHARED_KEYS, SystemTable, 
 from fairseq_emmt.formats.corpus import Corpus, check_name
 from fairseq_emmt.formats.entities import EntitySet
 from fairseq_emmt.formats.plans import Decoding, Plan, System
+from fairseq_emmt.formats.runs import Runs
 
 _TOP_KEYS = "title output reuse entity_accuracy meteor published_in published decodings systems".split()
 _METRICS = ("bleu", "chrf", "meteor")
@@ -29,8 +30,13 @@ def read_experiment(
     output: Path | str | None = None,
     seeds: Sequence[int] | None = None,
     train: str = "",
+    reuse: Sequence[Path | str] = (),
+    allow_other_features: bool = False,
 ) -> Experiment:
-    """`corpus`, `output` and `seeds` replace those at the top of the file, and `train` goes over every system's."""
+    """`corpus`, `output` and `seeds` replace those at the top of the file, and `train` goes over every system's.
+
+    `reuse` adds to the file's folders. `allow_other_features` keeps results from another copy of the features.
+    """
     top, folder = Section.read(Path(path)), Path(path).resolve().parent
     top.allow(*SHARED_KEYS, *_TOP_KEYS)
     tables, further = _tables(top), check_options(Options.parse(train), "train")
@@ -54,11 +60,13 @@ def read_experiment(
     output = _place(Path(output or _path(top, "output") or f"runs/{name}"))
     title, source = top.get("title", str, default=name), top.get("published_in", str)
     plan = Plan(name, title, main.source_lang, main.target_lang, [], [], source, os.path.relpath(main.root, output))
-    reuse = [output.parent / other for other in top.many("reuse", str, default=[])]
+    others = [Runs.open(other).root.resolve() for other in reuse]
+    others += [output.parent / other for other in top.many("reuse", str, default=[])]
     if (entities := top.get("entity_accuracy", str)) is not None:
         with top.blame("entity_accuracy"):
             EntitySet.open(main, entities)
-    experiment = Experiment(Path(path), folder, output, plan, systems, reuse, entities, _path(top, "meteor"))
+    meteor = _path(top, "meteor")
+    experiment = Experiment(Path(path), folder, output, plan, systems, others, entities, meteor, allow_other_features)
     _check_links(experiment, tables)
     _check_decodings(top, main, systems)
     return _completed(experiment, tables, top.child("published"), main.splits)

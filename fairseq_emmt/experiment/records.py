@@ -19,7 +19,7 @@ from fairseq_emmt.formats.features import feature_folder, read_feature_meta
 from fairseq_emmt.formats.files import hash_file, hash_value
 from fairseq_emmt.formats.meta import differences
 from fairseq_emmt.formats.plans import VALID
-from fairseq_emmt.formats.runs import RUN, TRAINED, Run, write_record
+from fairseq_emmt.formats.runs import FEATURES, RUN, TRAINED, Run, write_record
 
 TRAINING_KEYS = ("seed", "train", "data", "needs")
 
@@ -60,7 +60,7 @@ class Recorder:
             splits = [train.get("--train-subset", "train"), *train.get("--valid-subset", VALID).split(",")]
             data = {split: _text_hash(system.corpus, split) for split in splits}
             data |= {} if is_text_only(train) else self._sets(cell, train, splits[0])
-            self._records[cell] = {
+            record = {
                 "system": cell.run.system,
                 "seed": cell.run.seed,
                 "train": self._table(train, cell),
@@ -69,7 +69,12 @@ class Recorder:
                 "checkpoint": system.checkpoint,
                 "decode": {output.name: self._decoding(cell, output) for output in system.outputs},
             }
+            self._records[cell] = with_features_of(cell.run, record) if cell.other_features else record
         return self._records[cell]
+
+    def forget(self) -> None:
+        """For when a run was taken over with its own features, which its record and its dependents' must name."""
+        self._records.clear()
 
     def _identity(self, cell: Cell) -> str:
         return hash_value([self.record(cell)[key] for key in (*TRAINING_KEYS, "checkpoint")])[:16]
@@ -119,6 +124,24 @@ class Recorder:
 def _text_hash(corpus: Corpus, split: str) -> str:
     own = re.compile(rf"(text|bin)/({re.escape(split)}|dict)\.")
     return hash_value({name: sha256 for name, sha256 in corpus.manifest["files"].items() if own.match(name)})[:16]
+
+
+def with_features_of(run: Run, record: dict[str, Any]) -> dict[str, Any]:
+    """`record`, naming the features that `run` had in each finished step that differs from it in nothing else."""
+    old = run.record()
+    if old is None or (record["train"] and run.training() is None):
+        return record
+    if not all(_alike(old.get(key), record[key]) for key in (*TRAINING_KEYS, "checkpoint")):
+        return record
+    decode = record["decode"]
+    kept = {name: was for name, was in old["decode"].items() if _alike(was, decode.get(name)) and run.scores(name)}
+    return {**record, "data": old["data"], "decode": decode | kept}
+
+
+def _alike(old: Any, new: Any) -> bool:
+    if not (isinstance(old, dict) and isinstance(new, dict)):
+        return old == new
+    return old.keys() == new.keys() and all(old[key] == new[key] or key.startswith(FEATURES) for key in old)
 
 
 @dataclass(frozen=True)

@@ -16,8 +16,8 @@ from fairseq_emmt.experiment.cells import Cell, cells_of
 from fairseq_emmt.experiment.checks import check_cells
 from fairseq_emmt.experiment.file import read_experiment
 from fairseq_emmt.experiment.launchers import Local, Slurm, visible_gpus
-from fairseq_emmt.experiment.records import Busy, Change, Recorder, change_of, locked
-from fairseq_emmt.experiment.reuse import adopt_finished
+from fairseq_emmt.experiment.records import Busy, Change, Recorder, change_of, locked, with_features_of
+from fairseq_emmt.experiment.reuse import adopt_all
 from fairseq_emmt.experiment.schedule import Schedule
 from fairseq_emmt.experiment.sections import suggestion
 from fairseq_emmt.experiment.settings import Experiment
@@ -70,7 +70,8 @@ def run_experiment(
     for folder in experiment.reuse if cells else ():
         if not (folder / PLAN).exists():
             logger.info(f"{folder} has no runs to reuse")
-    cells = [cell for cell in cells if not adopt_finished(cell, recorder.record(cell), experiment.reuse)]
+    adopt_all(everything, recorder, experiment.reuse)
+    cells = [cell for cell in cells if not cell.is_done()]
     logger.info(f"{experiment.output}: {len(cells)} of {len(everything)} runs to do")
     failed = Schedule(cells, launcher, recorder).run() if launcher else {}
     runs = Runs(experiment.output, experiment.plan)
@@ -119,9 +120,11 @@ def _changes(experiment: Experiment, cells: list[Cell], recorder: Recorder, over
     if refused and not overwrite:
         (first, change), *_ = refused.items()
         systems = ", ".join(dict.fromkeys(cell.run.system for cell in refused))
+        keepable = change_of(first.run, with_features_of(first.run, recorder.record(first))) is None
+        hint = ". If these are the same features extracted again, --allow-other-features keeps the results" * keepable
         raise InputError(
             f"{first.run.folder} was run otherwise: {change.cause}. Undo the change, choose another folder with -o, "
-            f"or add --overwrite to discard what is out of date in {len(refused)} run(s) of {systems}"
+            f"or add --overwrite to discard what is out of date in {len(refused)} run(s) of {systems}{hint}"
         )
     return changes
 

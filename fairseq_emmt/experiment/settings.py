@@ -68,6 +68,7 @@ class Experiment:
     reuse: list[Path]
     entity_accuracy: str | None
     meteor: Path | None
+    other_features: bool = False
 
     def resolve(self, reference: str, seed: int) -> list[tuple[str, int]]:
         """The system and seed of each run that a reference, made by a run with this seed, stands for."""

@@ -31,6 +31,7 @@ from fairseq_emmt.formats.plans import Plan
 from fairseq_emmt.formats.text import read_lines, squeeze
 
 RUN, TRAINED = "run.json", "trained.json"
+FEATURES = "features/"  # in run.json, how the key of a feature set's hash begins
 MAX_STATISTICS_BYTES = 1 << 28
 
 _REMEDY = "emmt run EXPERIMENT.toml"

@@ -1,6 +1,6 @@
 """The figures of a report, from stored scores alone: no model, reference or output is read."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -11,7 +11,7 @@ from fairseq_emmt.evaluate.entity_accuracy import Accuracy, Counts
 from fairseq_emmt.evaluate.significance import holm, paired_tests
 from fairseq_emmt.formats.files import hash_value
 from fairseq_emmt.formats.plans import Plan, System
-from fairseq_emmt.formats.runs import Run, Runs, RunScores
+from fairseq_emmt.formats.runs import FEATURES, Run, Runs, RunScores
 
 SCORES = {"bleu": "BLEU", "chrf": "chrF", "meteor": "METEOR"}
 ACCURACIES = {"entity": "Entity", "other": "Other", "all": "All"}
@@ -83,6 +83,7 @@ class Results:
 
     plan: Plan
     cells: dict[str, list[Cell]]
+    notes: list[str] = field(default_factory=list)
 
     def has(self, metric: str) -> bool:
         return any(metric in cell.figures or metric in cell.published for row in self.cells.values() for cell in row)
@@ -104,7 +105,23 @@ def collect(runs: Runs, sets: Sequence[str] | None = None, systems: Sequence[str
     _test(list(columns.values()))
     chosen = {name: [column[system] for system in shown] for name, column in columns.items()}
     filled = {name: [cell for cell in cells if cell.planned or cell.published] for name, cells in chosen.items()}
-    return Results(plan, {name: cells for name, cells in filled.items() if cells})
+    return Results(plan, {name: cells for name, cells in filled.items() if cells}, _feature_notes(runs))
+
+
+def _feature_notes(runs: Runs) -> list[str]:
+    """Names the runs that read another copy of a feature set than most did, for the same text."""
+    copies: dict[tuple[str, str], dict[str, list[Run]]] = defaultdict(lambda: defaultdict(list))
+    for run in runs:
+        record = run.record() or {"data": {}, "decode": {}}
+        training = hash_value({key: value for key, value in record["data"].items() if "/" not in key})
+        for text, step in [(training, record["data"]), *((step["data"], step) for step in record["decode"].values())]:
+            for key in filter(lambda key: key.startswith(FEATURES), step):
+                copies[key, text][step[key]].append(run)
+    odd: dict[str, dict[str, None]] = defaultdict(dict)
+    for (key, _), by_hash in copies.items():
+        for group in sorted(by_hash.values(), key=len, reverse=True)[1:]:
+            odd[key] |= dict.fromkeys(map(str, group))
+    return [f"{', '.join(names)} had another copy of {key} than the other runs." for key, names in odd.items()]
 
 
 def _read_cell(runs: Runs, system: System, decoding: str) -> Cell:

@@ -95,7 +95,7 @@ def build_notes(results: Results, metrics: Sequence[str]) -> list[str]:
         key, name = ("entity", "Entity accuracy") if metric == ENTITIES else (metric, SCORES[metric])
         signatures = dict.fromkeys(cell.figures[key].signature for cell in cells if key in cell.figures)
         notes += [f"{name}: {signature}" for signature in signatures]
-    return notes + [note for cell in cells for note in cell.notes]
+    return notes + results.notes + [note for cell in cells for note in cell.notes]
 
 
 def _table(title: str, part: dict[str, list[Cell]], columns: dict[str, list[Column]], sentences: list[str]) -> Table:

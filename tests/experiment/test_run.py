@@ -15,9 +15,11 @@ from sacrebleu.metrics import BLEU
 from fairseq_emmt.compat.storage import load_checkpoint
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.hypotheses import read_hypotheses
+from fairseq_emmt.experiment.cells import cells_of
 from fairseq_emmt.experiment.file import read_experiment
 from fairseq_emmt.experiment.publish import publish
-from fairseq_emmt.experiment.records import Busy, locked
+from fairseq_emmt.experiment.records import Busy, Recorder, locked
+from fairseq_emmt.experiment.reuse import adopt_all
 from fairseq_emmt.experiment.runner import dry_run, run_experiment
 from fairseq_emmt.formats.runs import Runs
 from fairseq_emmt.report.render import render
@@ -25,7 +27,7 @@ from fairseq_emmt.report.render import render
 from commands import attempt, refused, run
 from faults import kill_at_sync, kill_parent_at_sync
 from shell import script as run_script
-from toys import contents, lines, stamps, write_experiment
+from toys import add_telling_features, contents, lines, stamps, write_experiment
 
 TOP = 'seeds = [1, 2]\nbaseline = "text"'
 TEXT = '[systems.text]\ntrain = "--translation-ratio 1"\n'
@@ -201,6 +203,67 @@ def test_another_experiment_takes_equal_runs_over_and_starts_from_one(finished, 
     assert "1 of 2 runs to do" in run("emmt run f.toml").err
     expected = Runs.open("runs/e").run("text", 2).hypotheses("test")
     assert [one.hypotheses("test") for one in Runs.open("runs/f")] == [expected, expected]
+
+
+def extract_again(corpus):
+    """As on another processor, where the vectors round otherwise."""
+    shutil.rmtree(corpus / "features/gold")
+    add_telling_features(corpus, scale=1.002)
+
+
+def test_published_runs_go_on_with_other_features_only_when_allowed(moved):
+    publish("runs/e", "kept")
+    before = contents(moved / "kept")
+    extract_again(moved / "corpus")
+    assert "--allow-other-features keeps the results" in refused("emmt run e.toml")
+    assert "0 of 4 runs to do" in run("emmt run e.toml --allow-other-features").err
+    assert "another copy" not in render("runs/e")
+
+    shutil.rmtree("runs")
+    edit(moved / "e.toml", '[systems.both]\nensemble = ["text:all"]\n', "")
+    said = run("emmt run e.toml --reuse kept --only text").err
+    assert "0 of 3 runs to do" in said and "--allow-other-features would take it for emmt/seed1" in said
+    assert Runs.open("runs/e").run("emmt", 1).training() is None
+
+    edit(moved / "e.toml", "seeds = [1]\n", "")
+    result = run("emmt run e.toml --reuse kept --allow-other-features")
+    assert "1 of 4 runs to do" in result.err
+    assert "emmt/seed2 had another copy of features/gold than the other runs." in result.out
+    publish("runs/e", "again")
+    after = contents(moved / "again")
+    assert all(after[name] == data for name, data in before.items() if name.startswith(("text/", "emmt/")))
+    assert "another copy of features/gold" in render("again")
+
+
+@pytest.mark.parametrize(
+    ("file", "old", "new"),
+    [("corpus/entities/gold/train.jsonl", "null", "0.5"), ("e.toml", "average:2", "last")],
+)
+def test_other_features_excuse_no_other_change(moved, file, old, new):
+    extract_again(moved / "corpus")
+    edit(moved / file, old, new)
+    with pytest.raises(InputError, match="was run otherwise") as error:
+        dry_run(read_experiment("e.toml", allow_other_features=True))
+    assert "--allow-other-features" not in str(error.value)
+
+
+def test_a_run_is_not_resumed_on_other_features(moved):
+    extract_again(moved / "corpus")
+    (moved / "runs/e/emmt/seed1/trained.json").unlink()
+    with pytest.raises(InputError, match="changed in features/gold"):
+        dry_run(read_experiment("e.toml", allow_other_features=True))
+
+
+def test_a_published_run_is_not_taken_where_its_checkpoint_is_needed(moved):
+    publish("runs/e", "kept")
+    edit(moved / "e.toml", '["text:all"]', '["text:2"]')
+    run("emmt run e.toml -o runs/f --reuse kept --only emmt")
+    edit(moved / "e.toml", 'split = "test"', 'split = "valid"')
+    experiment = read_experiment("e.toml", output="runs/g", reuse=["kept"])
+    adopt_all(cells_of(experiment), Recorder(), experiment.reuse)
+    assert [str(one) for one in Runs.open("runs/f") if one.training()] == ["text/seed1", "emmt/seed1"]
+    assert [str(cell) for cell in cells_of(experiment) if cell.run.training()] == ["text/seed1"]
+    assert "nowhere" in refused("emmt run e.toml --reuse nowhere")
 
 
 def test_a_failure_stops_only_what_needs_it_and_two_invocations_share_the_rest(toy, tmp_path):
