@@ -98,30 +98,90 @@ template <class T> void drop(const T* x, T* y, Size count, Dropout dropout, int 
     for (Size i = 0; i < count; i += LANES) store(y + i, load(x + i, count - i) * dropout.factors(i), count - i);
 }
 
-// Overwrites each row of logits with the gradient of its smoothed loss, and writes (loss, likelihood) pairs.
-template <class T>
-void smoothed_loss(T* logits, const int64_t* target, float* losses, Size rows, Size width, float smoothing, int threads) {
-    const float spread = smoothing / (width - 1), focus = 1 - smoothing - spread;
+// One row's softmax: the probabilities are `odds` times `share`, and zero past the row's end.
+struct Softmax {
+    std::vector<float> buffer;
+    float* const odds;
+    float share, log_norm, logit_sum, right;  // `right` is the target's logit
+
+    explicit Softmax(Size width) : buffer(padded(width, LANES)), odds(buffer.data()) {}
+
+    template <class T> void read(const T* line, Size width, Size target) {
+        const Size end = buffer.size();
+        Floats all = {}, peaks = splat(-INFINITY), totals = {};
+        for (Size i = 0; i < end; i += LANES) all += at(odds + i) = load(line + i, width - i);
+        std::fill(odds + width, odds + end, -INFINITY);
+        for (Size i = 0; i < end; i += LANES) peaks = at(odds + i) > peaks ? at(odds + i) : peaks;
+        float peak = peaks[0];
+        for (int i = 1; i < LANES; i++) peak = std::max(peak, peaks[i]);
+        right = odds[target];
+        for (Size i = 0; i < end; i += LANES) totals += at(odds + i) = exponential(at(odds + i) - peak);
+        share = 1 / sum(totals), log_norm = peak + std::log(sum(totals)), logit_sum = sum(all);
+    }
+};
+
+struct Loss {
+    void* logits;  // (rows, width), each row to be overwritten with its gradient
+    const int64_t* target;
+    float* losses;  // (rows, 2): the smoothed loss, and the plain one
+    Size rows, width;
+    float smoothing, consistency;  // with `consistency`, the second half of the rows are twins of the first
+
+    float spread() const { return smoothing / (width - 1); }
+    float focus() const { return 1 - smoothing - spread(); }
+
+    void write(Size row, const Softmax& p, float divergence) const {
+        losses[2 * row] = p.log_norm - focus() * p.right - spread() * p.logit_sum + consistency * divergence;
+        losses[2 * row + 1] = p.log_norm - p.right;
+    }
+};
+
+template <class T> void smoothed_loss(const Loss job, int threads) {
+    const Size width = job.width;
+    const float spread = job.spread();
 #pragma omp parallel num_threads(threads)
     {
-        std::vector<float> buffer(padded(width, LANES));
-        float* odds = buffer.data();
-        const Size end = buffer.size();
+        Softmax p(width);
 #pragma omp for
-        for (Size row = 0; row < rows; row++) {
-            T* line = logits + row * width;
-            Floats all = {}, peaks = splat(-INFINITY), totals = {};
-            for (Size i = 0; i < end; i += LANES) all += at(odds + i) = load(line + i, width - i);
-            std::fill(odds + width, odds + end, -INFINITY);
-            for (Size i = 0; i < end; i += LANES) peaks = at(odds + i) > peaks ? at(odds + i) : peaks;
-            float peak = peaks[0], right = odds[target[row]];
-            for (int i = 1; i < LANES; i++) peak = std::max(peak, peaks[i]);
-            for (Size i = 0; i < end; i += LANES) totals += at(odds + i) = exponential(at(odds + i) - peak);
-            const float total = sum(totals), share = 1 / total, log_norm = peak + std::log(total);
-            odds[target[row]] -= focus * total;
-            for (Size i = 0; i < end; i += LANES) store(line + i, at(odds + i) * share - spread, width - i);
-            losses[2 * row] = log_norm - focus * right - spread * sum(all);
-            losses[2 * row + 1] = log_norm - right;
+        for (Size row = 0; row < job.rows; row++) {
+            T* line = static_cast<T*>(job.logits) + row * width;
+            p.read(line, width, job.target[row]);
+            job.write(row, p, 0);
+            const float share = p.share;
+            p.odds[job.target[row]] -= job.focus() / share;
+            for (Size i = 0; i < width; i += LANES) store(line + i, at(p.odds + i) * share - spread, width - i);
+        }
+    }
+}
+
+// R-Drop. With d = log p - log q, the two KL divergences have the gradient p (d - KL(p || q)) + p - q.
+template <class T> void twin_loss(const Loss job, int threads) {
+    const Size width = job.width, pairs = job.rows / 2;
+    const float spread = job.spread(), focus = job.focus(), weight = job.consistency;
+#pragma omp parallel num_threads(threads)
+    {
+        Softmax first(width), second(width);
+#pragma omp for
+        for (Size row = 0; row < pairs; row++) {
+            T *one = static_cast<T*>(job.logits) + row * width, *two = one + pairs * width;
+            const Size target = job.target[row];
+            first.read(one, width, target), second.read(two, width, target);
+            const float offset = first.log_norm - second.log_norm, p_share = first.share, q_share = second.share;
+            auto difference = [&](Size i) { return load(one + i, width - i) - load(two + i, width - i) - offset; };
+            Floats under_p = {}, under_q = {};
+            for (Size i = 0; i < width; i += LANES) {
+                const Floats d = difference(i);
+                under_p += at(first.odds + i) * d, under_q += at(second.odds + i) * d;
+            }
+            const float from_q = sum(under_p) * p_share, from_p = -sum(under_q) * q_share;
+            job.write(row, first, from_q), job.write(row + pairs, second, from_p);
+            for (Size i = 0; i < width; i += LANES) {
+                const Floats d = difference(i), p = at(first.odds + i) * p_share, q = at(second.odds + i) * q_share;
+                Floats wanted = splat(spread);
+                if (i <= target && target < i + LANES) wanted[target - i] += focus;
+                store(one + i, p - wanted + weight * (p * (d - from_q) + p - q), width - i);
+                store(two + i, q - wanted + weight * (q * (-d - from_p) + q - p), width - i);
+            }
         }
     }
 }
@@ -296,16 +356,16 @@ template <class T> void attend(const Attention& job, int threads) {
 extern "C" {
 
 // native.py refuses a library that was built from another form of these functions.
-int emmt_interface() { return 1; }
+int emmt_interface() { return 2; }
 
 void emmt_dropout(void* x, void* y, Size count, Dropout dropout, bool half, int threads) {
     if (half) drop(static_cast<Half*>(x), static_cast<Half*>(y), count, dropout, threads);
     else drop(static_cast<float*>(x), static_cast<float*>(y), count, dropout, threads);
 }
 
-void emmt_loss(void* logits, int64_t* target, float* losses, Size rows, Size width, float smoothing, bool half, int threads) {
-    if (half) smoothed_loss(static_cast<Half*>(logits), target, losses, rows, width, smoothing, threads);
-    else smoothed_loss(static_cast<float*>(logits), target, losses, rows, width, smoothing, threads);
+void emmt_loss(const Loss* job, bool half, int threads) {
+    if (job->consistency) (half ? twin_loss<Half> : twin_loss<float>)(*job, threads);
+    else (half ? smoothed_loss<Half> : smoothed_loss<float>)(*job, threads);
 }
 
 void emmt_attention(const Attention* job, bool half, int threads) {

@@ -10,7 +10,7 @@ from ctypes import Structure, c_bool, c_float, c_int, c_int64, c_uint64, c_void_
 import torch
 from torch import Tensor
 
-_INTERFACE = 1
+_INTERFACE = 2
 _BUILDS = {"AVX512": ("avx512", "avx2"), "AVX2": ("avx2",)}
 
 
@@ -23,6 +23,13 @@ class Dropout(Structure):
     def draw(cls, rate: float) -> "Dropout":
         # From torch's generator, which fairseq seeds at every update, so that a resumed run repeats it.
         return cls(int(torch.randint(2**63 - 1, ())) if rate else 0, rate)
+
+
+class _Loss(Structure):
+    _fields_ = [
+        *(("logits", c_void_p), ("target", c_void_p), ("losses", c_void_p)),
+        *(("rows", c_int64), ("width", c_int64), ("smoothing", c_float), ("consistency", c_float)),
+    ]
 
 
 class _Tokens(Structure):
@@ -51,7 +58,7 @@ def _load() -> tuple[str, ctypes.CDLL] | None:
     for build in _BUILDS.get(torch.backends.cpu.get_cpu_capability(), ("portable",)):
         if (library := open_library(f"_kernels_{build}")) is not None:
             library.emmt_dropout.argtypes = [c_void_p, c_void_p, c_int64, Dropout, c_bool, c_int]
-            library.emmt_loss.argtypes = [c_void_p, c_void_p, c_void_p, c_int64, c_int64, c_float, c_bool, c_int]
+            library.emmt_loss.argtypes = [ctypes.POINTER(_Loss), c_bool, c_int]
             library.emmt_attention.argtypes = [ctypes.POINTER(_Attention), c_bool, c_int]
             return build, library
     return None
@@ -80,13 +87,19 @@ def dropout(x: Tensor, mask: Dropout) -> Tensor:
     return y
 
 
-def smoothed_loss_(logits: Tensor, target: Tensor, smoothing: float) -> Tensor:
-    """Overwrite `logits` (rows, vocabulary) with their gradient. Returns (rows, 2): smoothed and plain loss."""
+def smoothed_loss_(logits: Tensor, target: Tensor, smoothing: float, consistency: float = 0.0) -> Tensor:
+    """Overwrite `logits` (rows, vocabulary) with their gradient. Returns (rows, 2): smoothed and plain loss.
+
+    With `consistency`, the halves of `logits` are two passes, and a row's loss gains its KL divergence from its twin.
+    """
     target, (rows, width) = target.long().contiguous(), logits.shape
     if not logits.is_contiguous() or target.shape != (rows,) or ((target < 0) | (target >= width)).any():
         raise IndexError("the targets do not fit the logits")
+    if consistency and not torch.equal(target[: rows // 2], target[rows // 2 :]):
+        raise ValueError("the two passes must have the same targets")
     losses = torch.empty(rows, 2, dtype=torch.float32)
-    _call("emmt_loss", logits.dtype, logits.data_ptr(), target.data_ptr(), losses.data_ptr(), rows, width, smoothing)
+    job = _Loss(logits.data_ptr(), target.data_ptr(), losses.data_ptr(), rows, width, smoothing, consistency)
+    _call("emmt_loss", logits.dtype, job)
     return losses
 
 

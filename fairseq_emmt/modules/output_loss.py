@@ -97,8 +97,8 @@ def _losses(logits: Tensor, target: Tensor, smoothing: float, consistency: float
     With e = smoothing / (vocabulary - 1) and c = 1 - smoothing - e, the loss is -c log p[target] - e sum(log p),
     and its gradient p - e, less c at the target.
     """
-    if native.handles(logits) and not consistency:
-        return native.smoothed_loss_(logits, target, smoothing), logits
+    if native.handles(logits):
+        return native.smoothed_loss_(logits, target, smoothing, consistency), logits
     spread = smoothing / (logits.size(1) - 1)
     focus = 1 - smoothing - spread
     log_p = logits.log_softmax(1, dtype=torch.promote_types(logits.dtype, torch.float32))

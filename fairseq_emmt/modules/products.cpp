@@ -126,7 +126,7 @@ inline void tile(const Product& job, const Pairs* left, const Pairs* right, Size
 
 extern "C" {
 
-int emmt_interface() { return 1; }
+int emmt_interface() { return 2; }
 
 void emmt_product(const Product* given) {
     const Product job = *given;

@@ -8,6 +8,7 @@ import torch
 from fairseq.criterions.label_smoothed_cross_entropy import label_smoothed_nll_loss
 from hypothesis import given
 from hypothesis import strategies as st
+from torch.nn.functional import kl_div
 
 from fairseq_emmt.modules import native, products
 from fairseq_emmt.modules.attention import attend
@@ -73,6 +74,19 @@ def test_the_loss_is_fairseq_s(rows, width, smoothing, scale, dtype):
     exact = logits.double().requires_grad_()
     loss, nll = label_smoothed_nll_loss(exact.log_softmax(1), target, smoothing, reduce=False)
     assert_near(native.smoothed_loss_(logits, target, smoothing), torch.stack([loss, nll], 1), torch.float32)
+    assert_near(logits, torch.autograd.grad(loss.sum(), exact)[0], dtype)
+
+
+@needs_kernels
+@given(st.integers(1, 5), st.integers(2, 70), st.sampled_from([0, 0.1]), st.sampled_from([1, 8]), dtypes)
+def test_the_loss_of_two_passes_is_r_drop_s(rows, width, smoothing, scale, dtype):
+    torch.manual_seed(width)
+    logits, target = (scale * torch.randn(2 * rows, width)).to(dtype), torch.randint(width, (rows,)).repeat(2)
+    exact = logits.double().requires_grad_()
+    log_p = exact.log_softmax(1)
+    loss, nll = label_smoothed_nll_loss(log_p, target, smoothing, reduce=False)
+    loss = loss + 0.5 * kl_div(log_p.roll(rows, 0), log_p, reduction="none", log_target=True).sum(1)
+    assert_near(native.smoothed_loss_(logits, target, smoothing, 0.5), torch.stack([loss, nll], 1), torch.float32)
     assert_near(logits, torch.autograd.grad(loss.sum(), exact)[0], dtype)
 
 
