@@ -1,6 +1,7 @@
 """The package's shape: imports go one way, and the light parts stay light."""
 
 import ast
+import re
 import subprocess
 import sys
 
@@ -47,6 +48,15 @@ def modules_after(code):
 def test_help_and_formats_need_no_torch():
     code = "import fairseq_emmt.formats.features\nfrom fairseq_emmt.cli.main import build_parser; build_parser()"
     assert not modules_after(code) & {"torch", "fairseq", "spacy", "PIL"}
+
+
+def test_a_log_gets_few_redrawings_of_a_progress_bar():
+    code = (
+        "import time\nfrom fairseq_emmt.cli.main import main\nmain(['list', '--recipe', 'quick'])\n"
+        "from tqdm import tqdm\nfor _ in tqdm(range(4)): time.sleep(0.11)"
+    )
+    log = subprocess.run([sys.executable, "-c", code], capture_output=True, text=True, check=True).stderr
+    assert re.findall(r"(\d)/4", log) == ["0", "4"]
 
 
 def test_the_start_up_hook_does_not_import_the_package():

@@ -26,6 +26,9 @@ def build_parser() -> argparse.ArgumentParser:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if not sys.stderr.isatty():  # a log keeps every redrawing of a progress bar
+        for name in ("TQDM_MININTERVAL", "TQDM_MAXINTERVAL"):
+            os.environ.setdefault(name, "30")
     args = build_parser().parse_args(argv)
     logger, handler = logging.getLogger("fairseq_emmt"), logging.StreamHandler()
     logger.addHandler(handler)
