@@ -22,6 +22,7 @@ from fairseq_emmt.formats.plans import VALID
 from fairseq_emmt.formats.runs import FEATURES, RUN, TRAINED, Run, write_record
 
 TRAINING_KEYS = ("seed", "train", "data", "needs")
+MODEL_KEYS = (*TRAINING_KEYS, "checkpoint")  # together they decide which weights are tested
 
 _LIBRARIES = ("fairseq", "torch", "numpy", "sacrebleu", "sentencepiece")
 # These say where and how verbosely a run works, and not what it computes.
@@ -77,7 +78,7 @@ class Recorder:
         self._records.clear()
 
     def _identity(self, cell: Cell) -> str:
-        return hash_value([self.record(cell)[key] for key in (*TRAINING_KEYS, "checkpoint")])[:16]
+        return hash_value([self.record(cell)[key] for key in MODEL_KEYS])[:16]
 
     def _decoding(self, cell: Cell, output: Output) -> dict[str, Any]:
         corpus, options = cell.system.corpus, output.options
@@ -131,7 +132,7 @@ def with_features_of(run: Run, record: dict[str, Any]) -> dict[str, Any]:
     old = run.record()
     if old is None or (record["train"] and run.training() is None):
         return record
-    if not all(_alike(old.get(key), record[key]) for key in (*TRAINING_KEYS, "checkpoint")):
+    if not all(_alike(old.get(key), record[key]) for key in MODEL_KEYS):
         return record
     decode = record["decode"]
     kept = {name: was for name, was in old["decode"].items() if _alike(was, decode.get(name)) and run.scores(name)}

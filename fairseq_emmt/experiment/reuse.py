@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_emmt.experiment.cells import Cell
-from fairseq_emmt.experiment.records import TRAINING_KEYS, Busy, Recorder, locked, with_features_of
+from fairseq_emmt.experiment.records import MODEL_KEYS, Busy, Recorder, locked, with_features_of
 from fairseq_emmt.formats.files import atomic_write
 from fairseq_emmt.formats.plans import PLAN, VALID
 from fairseq_emmt.formats.runs import RUN, TRAINED, Run, Runs, write_record
@@ -36,29 +36,31 @@ def adopt_finished(cell: Cell, record: dict[str, Any], folders: Sequence[Path], 
             continue
         lenient = with_features_of(other, record)
         ours = lenient if cell.other_features else record
-        if any(theirs.get(key) != ours[key] for key in (*TRAINING_KEYS, "checkpoint")):
+        if any(theirs.get(key) != ours[key] for key in MODEL_KEYS):
             if lenient["data"] != record["data"]:
                 logger.info(f"{other.folder} had other features; --allow-other-features would take it for {cell}")
             continue
-        whole = len(_equal_decodings(ours, other, theirs)) == len(ours["decode"])
+        outputs = _equal_decodings(ours, other, theirs)
+        whole = len(outputs) == len(ours["decode"])
         if (other.folder / "checkpoints" / cell.checkpoint.name).exists() or (whole and not needs_checkpoint):
             with suppress(Busy), locked(cell.run):
                 if cell.needs_training():
-                    _adopt(cell, ours, other, theirs)
+                    _adopt(cell, {**ours, "made_with": theirs["made_with"]}, other, outputs)
             break
     return cell.is_done()
 
 
-def _equal_decodings(record: dict[str, Any], other: Run, theirs: dict[str, Any]) -> list[str]:
+def _equal_decodings(record: dict[str, Any], other: Run, theirs: dict[str, Any]) -> dict[str, list[str] | None]:
     equal = (name for name, decoding in record["decode"].items() if theirs["decode"].get(name) == decoding)
+    outputs = {name: other.hypotheses(name) for name in equal if other.scores(name)}
     # The published form has validation's scores without its output.
-    return [name for name in equal if other.scores(name) and (name == VALID or other.hypotheses(name) is not None)]
+    return {name: lines for name, lines in outputs.items() if name == VALID or lines is not None}
 
 
-def _adopt(cell: Cell, record: dict[str, Any], other: Run, theirs: dict[str, Any]) -> None:
+def _adopt(cell: Cell, record: dict[str, Any], other: Run, outputs: dict[str, list[str] | None]) -> None:
     """Each file that marks a step as done comes after what it vouches for."""
     folder = cell.run.folder
-    write_record(folder / RUN, "run", {**record, "made_with": theirs["made_with"]})
+    write_record(folder / RUN, "run", record)
     if (checkpoint := other.folder / "checkpoints" / cell.checkpoint.name).exists():
         cell.checkpoint.parent.mkdir(exist_ok=True)
         cell.checkpoint.unlink(missing_ok=True)
@@ -67,8 +69,8 @@ def _adopt(cell: Cell, record: dict[str, Any], other: Run, theirs: dict[str, Any
         except OSError:
             _copy(checkpoint, cell.checkpoint)
     _copy(other.folder / TRAINED, folder / TRAINED)
-    for name in _equal_decodings(record, other, theirs):
-        if (lines := other.hypotheses(name)) is not None:
+    for name, lines in outputs.items():
+        if lines is not None:
             cell.run.write_hypotheses(name, lines)
         (folder / "scores").mkdir(exist_ok=True)
         # Byte for byte, so that publishing them again alters nothing.
