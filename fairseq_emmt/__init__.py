@@ -18,6 +18,7 @@ _REGISTERED = (
     "models.moe",
     "training.schedule",
     "training.halving",
+    "training.muon",
     "training.rmsprop",
     "tasks.multimodal",
     "tasks.multitask",
@@ -27,7 +28,7 @@ _REGISTERED = (
 
 
 def register() -> None:
-    """Make our tasks, models, schedules and optimiser known to fairseq, and apply the compatibility patches.
+    """Make our tasks, models, schedules and optimisers known to fairseq, and apply the compatibility patches.
 
     `--user-dir fairseq_emmt` does this. A program that uses fairseq's Python API calls it first.
     """

@@ -23,6 +23,7 @@ from fairseq_emmt.tasks.init_from import StartingPoint
 from fairseq_emmt.tasks.sources import Sources, open_corpus
 from fairseq_emmt.tasks.step import TunedStepTask
 from fairseq_emmt.tasks.validation import ValidationBLEUTask
+from fairseq_emmt.training.muon import mark_hidden_matrices
 
 _CHOICES = {"replacement": REPLACEMENTS, "scheme": SCHEMES, "filler": FILLERS}
 _SOURCE_OPTIONS = ("entities", "features", "mask_all_phrases")
@@ -94,6 +95,7 @@ class EMMTTask(TunedStepTask, ValidationBLEUTask):
             self._start = None  # frees its copy of the weights
         if not (from_checkpoint or self.cfg.plain_step):
             tune(model)
+        mark_hidden_matrices(model, map(len, (self.translation.src_dict, self.translation.tgt_dict)))
         if self.cfg.eval_bleu and not from_checkpoint:
             self._prepare_bleu(model)
         return model

@@ -41,16 +41,19 @@ class FairseqAdam(stock.FairseqAdam):
             super().step(closure, scale, groups)
             return
         for group in self.param_groups:
-            by_age: dict[int, list[tuple[Tensor, ...]]] = defaultdict(list)  # an idle decoder has taken fewer steps
-            for weight in group["params"]:
-                if weight.grad is not None:
-                    state = self.optimizer.state[weight]
-                    if not state:
-                        state.update(step=0, exp_avg=torch.zeros_like(weight), exp_avg_sq=torch.zeros_like(weight))
-                    state["step"] += 1
-                    by_age[state["step"]].append((weight, weight.grad, state["exp_avg"], state["exp_avg_sq"]))
-            for age, rows in by_age.items():
-                _update(group, age, rows)
+            self.step_group(group)
+
+    def step_group(self, group: dict[str, Any]) -> None:
+        by_age: dict[int, list[tuple[Tensor, ...]]] = defaultdict(list)  # an idle decoder has taken fewer steps
+        for weight in group["params"]:
+            if weight.grad is not None:
+                state = self.optimizer.state[weight]
+                if not state:
+                    state.update(step=0, exp_avg=torch.zeros_like(weight), exp_avg_sq=torch.zeros_like(weight))
+                state["step"] += 1
+                by_age[state["step"]].append((weight, weight.grad, state["exp_avg"], state["exp_avg_sq"]))
+        for age, rows in by_age.items():
+            _update(group, age, rows)
 
 
 def _update(group: dict[str, Any], age: int, rows: list[tuple[Tensor, ...]]) -> None:
