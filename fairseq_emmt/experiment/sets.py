@@ -7,11 +7,11 @@ from fairseq_emmt.experiment.cells import Cell
 from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.experiment.settings import MULTITASK, PARAPHRASE, RECONSTRUCTION
 from fairseq_emmt.formats.corpus import Corpus
+from fairseq_emmt.formats.fusion import REBUILDING
 
 SETS = ("entities", "features", "paraphrases")
 
 _FUSION = "multimodal_translation"
-_REBUILDING = ("--replacement", "--scheme", "--filler", "--translation-ratio", "--borrow-objects")
 
 
 def sets_read(cell: Cell, options: Options) -> list[tuple[str, str]]:
@@ -44,7 +44,8 @@ def _is_plain_fusion(train: Options) -> bool:
     """A user's method is left out, since its plugin is not loaded yet."""
     from fairseq_emmt.fusion.registry import OURS
 
-    return train.get("--fusion") in ("", *OURS) and not any(option in train for option in _REBUILDING)
+    rebuilds = any(f"--{name.replace('_', '-')}" in train for name in REBUILDING)
+    return train.get("--fusion") in ("", *OURS) and not rebuilds
 
 
 def _fusion_sets(corpus: Corpus, options: Options) -> list[tuple[str, str]]:

@@ -5,6 +5,9 @@ from typing import Any
 
 from fairseq_emmt.formats.checkpoints import record_of
 
+# The task's settings of which any one adds reconstruction to a fusion method.
+REBUILDING = ("replacement", "scheme", "filler", "translation_ratio", "borrow_objects")
+
 
 @dataclass(frozen=True)
 class FeatureSource:

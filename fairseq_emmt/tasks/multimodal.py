@@ -17,7 +17,7 @@ from fairseq.tasks import register_task
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.features import Features
-from fairseq_emmt.formats.fusion import FeatureSource, FusionSettings, fusion_of, record_fusion
+from fairseq_emmt.formats.fusion import REBUILDING, FeatureSource, FusionSettings, fusion_of, record_fusion
 from fairseq_emmt.fusion.registry import PLUGINS, fusion_class, load_plugin, read_options, suited_class
 from fairseq_emmt.tasks import image_sources as sets
 from fairseq_emmt.tasks.config import MultitaskConfig
@@ -61,9 +61,7 @@ class MultimodalTranslationTask(MultitaskTranslationTask):
 
     @property
     def rebuilds(self) -> bool:
-        cfg = self.cfg
-        asked = cfg.replacement or cfg.scheme or cfg.filler or cfg.translation_ratio is not None or cfg.borrow_objects
-        return bool(asked) and super().rebuilds
+        return any(getattr(self.cfg, name) for name in REBUILDING) and super().rebuilds
 
     @cached_property
     def sources(self) -> Sources:
