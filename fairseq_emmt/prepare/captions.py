@@ -4,7 +4,7 @@ import logging
 import random
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +19,7 @@ logger = logging.getLogger(__name__)
 
 MAX_WORDS = 250
 MAX_CHARACTERS = 4000
+_CHANCE_OVERLAP = 0.05  # short captions recur by themselves
 
 # fairseq would read the first four as its own symbols, and SentencePiece the last as a space.
 _RESERVED = re.compile(r"(?<!\S)(?:</?s>|<pad>|<unk>)(?!\S)|▁")
@@ -118,6 +119,17 @@ def hold_out(pairs: list[Pair], count: int) -> tuple[list[Pair], list[Pair]]:
         raise InputError(f"--holdout {count} must be at least 1 and leave some of the {len(pairs)} pairs")
     train = [pair for pair, key in zip(pairs, keys, strict=True) if key not in held]
     return train, [pair for pair, key in zip(pairs, keys, strict=True) if key in held]
+
+
+def warn_of_overlap(splits: Mapping[str, list[Pair]]) -> None:
+    """Names each split that repeats many training pairs. The same text for another image is no repeat."""
+    trained = {(pair.source, pair.target, image) for pair in splits["train"] for image in (pair.image, None)}
+    for split, pairs in splits.items():
+        repeats = sum((pair.source, pair.target, pair.image) in trained for pair in pairs)
+        if split != "train" and repeats > _CHANCE_OVERLAP * len(pairs):
+            logger.warning(
+                f"{split}: {repeats:,} of its {len(pairs):,} pairs are also training pairs, which will raise its scores"
+            )
 
 
 def _length_fault(text: str) -> str | None:

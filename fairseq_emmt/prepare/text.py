@@ -10,7 +10,15 @@ from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.corpus import Corpus, binary_prefix
 from fairseq_emmt.formats.files import hash_file
 from fairseq_emmt.prepare.binarize import Vocabulary, parse_subwords, save_token_words
-from fairseq_emmt.prepare.captions import CaptionFiles, Pair, find_file, hold_out, read_pairs, refuse_reserved
+from fairseq_emmt.prepare.captions import (
+    CaptionFiles,
+    Pair,
+    find_file,
+    hold_out,
+    read_pairs,
+    refuse_reserved,
+    warn_of_overlap,
+)
 from fairseq_emmt.prepare.corpus_writer import check_languages, check_split_name, write_corpus, write_split
 from fairseq_emmt.prepare.tokenize import TOKENIZERS, build_tokenizer, default_tokenizer
 
@@ -127,7 +135,9 @@ def _prepare(
             "splits": {split: write_split(folder, split, langs, pairs) for split, pairs in words.items()},
         }
 
-    return write_corpus(root, langs, {"settings": settings, "inputs": inputs}, fill, overwrite)
+    corpus = write_corpus(root, langs, {"settings": settings, "inputs": inputs}, fill, overwrite)
+    warn_of_overlap(splits)
+    return corpus
 
 
 def _tokenize(

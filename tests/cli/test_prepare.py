@@ -1,5 +1,6 @@
 import json
 import random
+import re
 
 import pytest
 import sentencepiece
@@ -131,6 +132,21 @@ def test_a_holdout_keeps_each_image_on_one_side(tmp_path):
     assert sorted(rows) == sorted((f"e{n}", f"{image}.jpg") for n, image in enumerate(images))
 
 
+def test_a_split_that_repeats_training_pairs_is_named(tmp_path):
+    tables = {
+        "train": [f"e{n},d{n},{n}.jpg" for n in range(40)],
+        "copied": [f"e{n},d{n},{n}.jpg" for n in range(37, 57)],
+        "bare": [f"e{n},d{n}," for n in range(38, 58)],
+        "chance": [f"e{n},d{n},{n}.jpg" for n in range(39, 59)],
+        "redrawn": [f"e{n},d{n},other{n}.jpg" for n in range(20)],
+    }
+    for name, rows in tables.items():
+        (tmp_path / f"{name}.csv").write_text("\n".join(["en,de,image", *rows]))
+    tests = " ".join(f"--test {name}={name}.csv" for name in ("bare", "chance", "redrawn"))
+    said = run(f"emmt prepare c -s en -t de --train train.csv --valid copied.csv {tests}", cwd=tmp_path).err
+    assert re.findall(r"(\w+): (\d+) of its 20 pairs are also training", said) == [("valid", "3"), ("bare", "2")]
+
+
 @pytest.mark.parametrize(
     ("options", "expected"),
     [
@@ -162,7 +178,7 @@ def test_the_binaries_are_those_of_stock_sentencepiece_and_fairseq_preprocess(to
 
 def test_multi30k_keeps_its_official_text(tmp_path):
     checkout = real_data("multi30k")
-    run(f"emmt prepare c -s en -t de --multi30k {checkout}", cwd=tmp_path)
+    assert "also training" not in run(f"emmt prepare c -s en -t de --multi30k {checkout}", cwd=tmp_path).err
     sizes = {
         name: s["captions"] for name, s in json.loads((tmp_path / "c/manifest.json").read_text())["splits"].items()
     }
