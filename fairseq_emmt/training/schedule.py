@@ -1,5 +1,6 @@
 """A learning rate that ends at zero however many updates an epoch turns out to have."""
 
+import logging
 from dataclasses import dataclass, field
 from typing import Any, List
 
@@ -8,6 +9,8 @@ from fairseq.optim.lr_scheduler import FairseqLRScheduler, register_lr_scheduler
 from omegaconf import II
 
 from fairseq_emmt.errors import InputError
+
+logger = logging.getLogger(__name__)
 
 
 @dataclass
@@ -41,6 +44,13 @@ class LinearEpochs(FairseqLRScheduler):
     def step_begin_epoch(self, epoch: int) -> None:
         if epoch > 1 and not self.epoch_updates:
             self.epoch_updates = self.updates // (epoch - 1)
+        total = self.epoch_updates * self.epochs
+        # Said early, and again where a user looks: at the end of the log.
+        if epoch in (2, self.epochs) and 0 < total < 2 * self.warmup:
+            logger.warning(
+                f"this run has about {total:,} updates, and --warmup-updates asks for {self.warmup:,}, so the model "
+                "may learn little; for a small corpus, raise --max-epoch or lower --max-tokens and --warmup-updates"
+            )
 
     def step_update(self, num_updates: int) -> float:
         self.updates = num_updates

@@ -108,6 +108,18 @@ def test_the_schedule_ends_at_zero_with_the_last_epoch(build):
     assert rates == pytest.approx([0.01 * share for share in shares]) and trainer.get_lr() == 0
 
 
+@pytest.mark.parametrize(("warmup", "warned"), [(20, []), (21, [2, 4]), (400, [2, 4])])
+def test_a_run_that_is_mostly_warm_up_says_so_early_and_at_its_end(build, caplog, warmup, warned):
+    trainer = build(extra=f"--lr-scheduler linear_epochs --warmup-updates {warmup} --max-epoch 4")
+    said = []
+    for number in (1, 2, 3, 4):
+        caplog.clear()
+        trainer.begin_epoch(number)
+        trainer.set_num_updates(10 * number)
+        said += [number] * caplog.text.count(f"about 40 updates, and --warmup-updates asks for {warmup}")
+    assert said == warned
+
+
 @pytest.mark.parametrize("sharing", ["", "--share-decoder-input-output-embed", "--share-all-embeddings"])
 def test_the_embedding_range_stretches_each_table_once_and_no_layer(build, sharing):
     usual, wide = (build("lstm", f"{sharing} {option}", scheme="SR").model for option in ("", "--embedding-range 0.5"))
