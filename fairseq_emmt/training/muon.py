@@ -3,7 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, cast
 
 import torch
 from fairseq.optim import FairseqOptimizer, register_optimizer
@@ -38,7 +38,9 @@ class Muon(FairseqAdam):
 
     def __init__(self, cfg: MuonConfig, params: Iterable[Tensor]) -> None:
         FairseqOptimizer.__init__(self, cfg)
-        hidden, tables, vectors = [], [], []
+        hidden: list[Tensor] = []
+        tables: list[Tensor] = []
+        vectors: list[Tensor] = []
         for weight in params:
             (hidden if hasattr(weight, "hidden_matrix") else tables if weight.ndim > 1 else vectors).append(weight)
         if not hidden:
@@ -71,7 +73,8 @@ class Muon(FairseqAdam):
         for weight, state in zip(weights, states, strict=True):
             if not state:
                 state["momentum"] = torch.zeros_like(weight)
-        momenta, gradients = [state["momentum"] for state in states], [weight.grad for weight in weights]
+        momenta = [state["momentum"] for state in states]
+        gradients = [cast(Tensor, weight.grad) for weight in weights]
         torch._foreach_lerp_(momenta, gradients, 1 - keep)
         return torch.stack(torch._foreach_lerp(gradients, momenta, keep))
 
