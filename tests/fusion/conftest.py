@@ -28,9 +28,10 @@ def vit(tmp_path_factory):
     import transformers
 
     folder = tmp_path_factory.mktemp("vit")
-    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    # With a smaller width or larger patches, the features lose the colour of about one drawn shape in three.
+    sizes = {"hidden_size": 64, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
     transformers.set_seed(0)
-    config = transformers.ViTConfig(**sizes, image_size=32, patch_size=16, num_labels=7, initializer_range=0.2)
+    config = transformers.ViTConfig(**sizes, image_size=32, patch_size=2, num_labels=7, initializer_range=0.2)
     transformers.ViTForImageClassification(config).save_pretrained(folder)
     transformers.ViTImageProcessor(size={"height": 32, "width": 32}).save_pretrained(folder)
     return folder

@@ -91,7 +91,7 @@ def test_a_vit_without_a_classifier_gives_no_classes(vit, tmp_path):
     safetensors.torch.save_file(
         {k: v for k, v in weights.items() if "classifier" not in k}, folder / "model.safetensors"
     )
-    assert open_network(str(folder), "patches").slots == 5
+    assert open_network(str(folder), "patches").slots == 1 + (32 // 2) ** 2
     with pytest.raises(InputError, match="no weights for classifier"):
         open_network(str(folder), "classes")
 
