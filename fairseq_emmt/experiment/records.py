@@ -73,6 +73,10 @@ class Recorder:
             self._records[cell] = with_features_of(cell.run, record) if cell.other_features else record
         return self._records[cell]
 
+    def assume(self, cell: Cell, record: dict[str, Any]) -> None:
+        """Until `forget`, make the records of the cell's dependents as if it had been taken over with this one."""
+        self._records[cell] = record
+
     def forget(self) -> None:
         """For when a run was taken over with its own features, which its record and its dependents' must name."""
         self._records.clear()

@@ -5,6 +5,7 @@ import os
 import shutil
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -17,37 +18,79 @@ from fairseq_emmt.formats.runs import RUN, TRAINED, Run, Runs, write_record
 logger = logging.getLogger(__name__)
 
 
+@dataclass(frozen=True)
+class _Offer:
+    """An equal run elsewhere, the record that it would have here, and its outputs that are equal too."""
+
+    run: Run
+    record: dict[str, Any]
+    outputs: dict[str, list[str] | None]
+
+    @property
+    def whole(self) -> bool:
+        return len(self.outputs) == len(self.record["decode"])
+
+
 def adopt_all(cells: Sequence[Cell], recorder: Recorder, folders: Sequence[Path]) -> None:
-    """`cells` has each after those that it needs. Going backwards shows whose checkpoints are still wanted."""
+    """Take over what equal runs in the folders have to offer. `cells` has each after those that it needs."""
+    others = [run for folder in folders if (folder / PLAN).exists() for run in Runs.open(folder)]
+    if not others:
+        return
+    # Unfinished cells want checkpoints. Turning a run down for the lack of one can leave more cells unfinished.
     wanted: set[Cell] = set()
-    for cell in reversed(cells) if folders else ():
-        if not adopt_finished(cell, recorder.record(cell), folders, needs_checkpoint=cell in wanted):
-            wanted.update(cell.needed)
-    if any(cell.other_features for cell in cells):
-        recorder.forget()
-
-
-def adopt_finished(cell: Cell, record: dict[str, Any], folders: Sequence[Path], needs_checkpoint: bool = False) -> bool:
-    """Whether the cell is done, after taking what an equal run in one of the folders has to offer."""
-    others = (run for folder in folders if (folder / PLAN).exists() for run in Runs.open(folder))
-    for other in others if cell.needs_training() else ():
-        theirs = other.record() if other.seed == cell.run.seed else None
-        if not (theirs and other.training()):
-            continue
-        lenient = with_features_of(other, record)
-        ours = lenient if cell.other_features else record
-        if any(theirs.get(key) != ours[key] for key in MODEL_KEYS):
-            if lenient["data"] != record["data"]:
-                logger.info(f"{other.folder} had other features; --allow-other-features would take it for {cell}")
-            continue
-        outputs = _equal_decodings(ours, other, theirs)
-        whole = len(outputs) == len(ours["decode"])
-        if (other.folder / "checkpoints" / cell.checkpoint.name).exists() or (whole and not needs_checkpoint):
-            with suppress(Busy), locked(cell.run):
-                if cell.needs_training():
-                    _adopt(cell, {**ours, "made_with": theirs["made_with"]}, other, outputs)
+    while True:
+        offers, hints = _offers(cells, recorder, others, wanted)
+        unfinished = [cell for cell in cells if not (offers[cell].whole if cell in offers else cell.is_done())]
+        if not (more := {other for cell in unfinished for other in cell.needed} - wanted):
             break
-    return cell.is_done()
+        wanted |= more
+    for hint in hints:
+        logger.info(hint)
+    for cell, offer in offers.items():
+        with suppress(Busy), locked(cell.run):
+            if _is_open(cell):
+                _adopt(cell, offer)
+    recorder.forget()
+
+
+def _is_open(cell: Cell) -> bool:
+    return cell.needs_training() if cell.trains else not cell.is_done()
+
+
+def _offers(
+    cells: Sequence[Cell], recorder: Recorder, others: Sequence[Run], wanted: set[Cell]
+) -> tuple[dict[Cell, _Offer], list[str]]:
+    """What each cell could take, and hints about runs that differ only in their features. Nothing is written."""
+    offers: dict[Cell, _Offer] = {}
+    hints = []
+    recorder.forget()
+    for cell in filter(_is_open, cells):
+        record = recorder.record(cell)
+        for other in others:
+            theirs = other.record() if other.seed == cell.run.seed else None
+            if not (theirs and (other.training() if cell.trains else _has_our_members(other, cell, offers))):
+                continue
+            lenient = with_features_of(other, record)
+            ours = lenient if cell.other_features else record
+            if any(theirs.get(key) != ours[key] for key in MODEL_KEYS):
+                if lenient["data"] != record["data"]:
+                    hints.append(f"{other.folder} had other features; --allow-other-features would take it for {cell}")
+                continue
+            offer = _Offer(other, {**ours, "made_with": theirs["made_with"]}, _equal_decodings(ours, other, theirs))
+            if (other.folder / "checkpoints" / cell.checkpoint.name).exists() or (offer.whole and cell not in wanted):
+                offers[cell] = offer
+                recorder.assume(cell, ours)
+                break
+    return offers, hints
+
+
+def _has_our_members(other: Run, ensemble: Cell, offers: dict[Cell, _Offer]) -> bool:
+    """Equal settings give other weights on another processor, so the members must be the very same runs."""
+    for member in ensemble.needed:
+        ours = (offers[member].run if member in offers else member.run).training()
+        if ours is None or ours != replace(member.run, folder=other.folder.parents[1] / str(member)).training():
+            return False
+    return True
 
 
 def _equal_decodings(record: dict[str, Any], other: Run, theirs: dict[str, Any]) -> dict[str, list[str] | None]:
@@ -57,10 +100,10 @@ def _equal_decodings(record: dict[str, Any], other: Run, theirs: dict[str, Any])
     return {name: lines for name, lines in outputs.items() if name == VALID or lines is not None}
 
 
-def _adopt(cell: Cell, record: dict[str, Any], other: Run, outputs: dict[str, list[str] | None]) -> None:
+def _adopt(cell: Cell, offer: _Offer) -> None:
     """Each file that marks a step as done comes after what it vouches for."""
-    folder = cell.run.folder
-    write_record(folder / RUN, "run", record)
+    folder, other = cell.run.folder, offer.run
+    write_record(folder / RUN, "run", offer.record)
     if (checkpoint := other.folder / "checkpoints" / cell.checkpoint.name).exists():
         cell.checkpoint.parent.mkdir(exist_ok=True)
         cell.checkpoint.unlink(missing_ok=True)
@@ -68,10 +111,13 @@ def _adopt(cell: Cell, record: dict[str, Any], other: Run, outputs: dict[str, li
             os.link(checkpoint, cell.checkpoint)  # checkpoints are replaced and never rewritten, so sharing is safe
         except OSError:
             _copy(checkpoint, cell.checkpoint)
-    _copy(other.folder / TRAINED, folder / TRAINED)
-    for name, lines in outputs.items():
+    if cell.trains:
+        _copy(other.folder / TRAINED, folder / TRAINED)
+    for name, lines in offer.outputs.items():
         if lines is not None:
             cell.run.write_hypotheses(name, lines)
+        else:
+            (folder / "hyp" / f"{name}.txt").unlink(missing_ok=True)  # a half-decoded ensemble's own
         (folder / "scores").mkdir(exist_ok=True)
         # Byte for byte, so that publishing them again alters nothing.
         for file in (*(f"{name}.{kind}.json" for kind in other.analyses(name)), f"{name}.json"):

@@ -1,6 +1,7 @@
 """`emmt run` and `emmt publish` on one small experiment, which the tests copy, interrupt, change and move."""
 
 import csv
+import dataclasses
 import functools
 import json
 import os
@@ -264,6 +265,30 @@ def test_a_published_run_is_not_taken_where_its_checkpoint_is_needed(moved):
     assert [str(one) for one in Runs.open("runs/f") if one.training()] == ["text/seed1", "emmt/seed1"]
     assert [str(cell) for cell in cells_of(experiment) if cell.run.training()] == ["text/seed1"]
     assert "nowhere" in refused("emmt run e.toml --reuse nowhere")
+
+
+def test_a_published_ensemble_is_taken_over_with_its_members(moved):
+    edit(
+        moved / "e.toml", "[decodings.rebuilt]", '[systems.mixed]\nensemble = ["text:1", "emmt:1"]\n[decodings.rebuilt]'
+    )
+    run("emmt run e.toml")
+    publish("runs/e", "kept")
+    shutil.rmtree("runs")
+    extract_again(moved / "corpus")
+    assert "0 of 5 runs to do" in run("emmt run e.toml --reuse kept --allow-other-features").err
+    assert "0 of 5 runs to do" in run("emmt run e.toml --allow-other-features").err
+    publish("runs/e", "again")
+    assert contents(moved / "again") == contents(moved / "kept")
+
+
+def test_an_ensemble_of_other_weights_is_not_taken_over(moved):
+    publish("runs/e", "kept")
+    shutil.rmtree("runs/e/both")
+    member = Runs.open("runs/e").run("text", 2)
+    member.write_training(dataclasses.replace(member.training(), checkpoint_sha256="0" * 64))
+    experiment = read_experiment("e.toml", reuse=["kept"])
+    adopt_all(cells_of(experiment), Recorder(), experiment.reuse)
+    assert [str(cell) for cell in cells_of(experiment) if not cell.is_done()] == ["both/seed1"]
 
 
 def test_a_failure_stops_only_what_needs_it_and_two_invocations_share_the_rest(toy, tmp_path):
