@@ -1,6 +1,8 @@
 """What the frozen feature extractors share."""
 
+import json
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -46,3 +48,10 @@ class Network:
     def vectors(self, crops: Sequence[np.ndarray]) -> np.ndarray:
         """(crops * slots, width)"""
         raise NotImplementedError
+
+
+def read_preprocessing(folder: Path) -> dict[str, Any]:
+    """What `Network.describe` needs to know of a model in the layout of transformers."""
+    settings = json.loads((folder / "preprocessor_config.json").read_bytes())
+    interpolation = Image.Resampling(settings.get("resample", 2)).name.lower()
+    return {"mean": settings["image_mean"], "std": settings["image_std"], "interpolation": interpolation}

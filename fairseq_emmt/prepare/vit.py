@@ -6,11 +6,10 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.files import hash_file, hash_value
-from fairseq_emmt.prepare.network import Network
+from fairseq_emmt.prepare.network import Network, read_preprocessing
 
 TYPES = ("vit", "dinov2")
 
@@ -28,8 +27,7 @@ class ViT(Network):
         loader = transformers.AutoModelForImageClassification
         try:
             settings = json.loads((folder / "preprocessor_config.json").read_bytes())
-            preprocessing = {"mean": settings["image_mean"], "std": settings["image_std"]}
-            preprocessing["interpolation"] = Image.Resampling(settings.get("resample", 2)).name.lower()
+            preprocessing = read_preprocessing(folder)
             network, loading = loader.from_pretrained(folder, use_safetensors=True, output_loading_info=True)
         except (OSError, ValueError, KeyError, RuntimeError, SafetensorError) as error:
             raise InputError(f"--model {model} is not a whole Vision Transformer in safetensors: {error}") from None

@@ -1,4 +1,5 @@
 import functools
+import json
 import shutil
 
 import numpy as np
@@ -6,6 +7,7 @@ import pytest
 import safetensors.torch
 import torch
 import torchvision
+import transformers
 from PIL import Image
 from torchvision.transforms import functional as transforms
 
@@ -77,6 +79,30 @@ def test_a_box_gets_the_vector_that_plain_torchvision_gives(extracted):
     features = Features(Corpus.open(extracted), "gold", "train")
     assert [len(features.of_caption(number)) for number in range(2)] == [2, 1]
     np.testing.assert_allclose(features.of_caption(0)[1], network(pixels[None])[0].detach(), atol=2e-3, rtol=2e-3)
+
+
+def save_resnet(folder, **settings):
+    torch.manual_seed(1)
+    network = transformers.ResNetForImageClassification(transformers.ResNetConfig(num_labels=1000, **settings)).eval()
+    network.save_pretrained(folder)
+    preprocessing = {"image_mean": [0.5] * 3, "image_std": [0.25] * 3, "resample": Image.Resampling.NEAREST}
+    (folder / "preprocessor_config.json").write_text(json.dumps(preprocessing))
+    return network
+
+
+def test_a_resnet_of_transformers_gives_the_vector_that_transformers_gives(corpus, tmp_path):
+    network = save_resnet(tmp_path / "resnet")
+    run(extract(corpus), "--model", tmp_path / "resnet")
+    crop = Image.open(IMAGES / "1.jpg").crop((36, 12, 60, 40)).resize((224, 224), Image.Resampling.NEAREST)
+    pixels = transforms.normalize(transforms.to_tensor(crop), [0.5] * 3, [0.25] * 3)
+    expected = network.resnet(pixels[None]).pooler_output.detach().flatten()
+    vector = Features(Corpus.open(corpus), "gold", "train").of_caption(0)[1]
+    np.testing.assert_allclose(vector, expected, atol=2e-3, rtol=2e-3)
+
+
+def test_a_resnet_that_computes_something_else_with_weights_of_the_same_shapes_is_refused(corpus, tmp_path):
+    save_resnet(tmp_path / "resnet", downsample_in_bottleneck=True)
+    assert "config.json sets downsample_in_bottleneck" in refused(extract(corpus), "--model", tmp_path / "resnet")
 
 
 def test_bf16_vectors_are_close_to_float32_ones(extracted):
