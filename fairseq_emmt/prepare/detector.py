@@ -27,6 +27,10 @@ class Detector:
         except (OSError, ValueError) as error:
             raise InputError(f"--model {model} is not an OWL-ViT model in safetensors: {error}") from None
         self._network = network.to(self._device).eval()
+        if self._bf16:  # autocast would round these weights anew for every image
+            for module in network.modules():
+                if isinstance(module, torch.nn.Linear):
+                    module.bfloat16()
 
     @torch.inference_mode()
     def locate(self, image: Image.Image, phrases: Sequence[str]) -> list[tuple[Box, float]]:
