@@ -74,7 +74,7 @@ def test_a_model_that_several_tables_have_is_the_same_run_in_each(example):
     assert len(trained("multi30k_ingredients") & trained("multi30k_best")) == 2
 
 
-@pytest.mark.parametrize("name", ["emmt", "ingredients", "best"])
+@pytest.mark.parametrize("name", ["emmt", "lstm", "ingredients", "best"])
 def test_the_published_runs_had_the_options_that_their_file_gives(example, name):
     def options(record):
         decodings = {name: {k: v for k, v in d.items() if k.startswith("--")} for name, d in record["decode"].items()}
