@@ -19,6 +19,6 @@ lint: $(READY)
 install: $(READY)
 
 # The start-up hook is installed as a copy of boot.py and the kernels are compiled, so a change to either needs a new install.
-$(READY): setup.py pyproject.toml scripts/setup-venv.sh fairseq_emmt/compat/boot.py $(wildcard fairseq_emmt/modules/*.cpp)
+$(READY): setup.py pyproject.toml scripts/setup-venv.sh fairseq_emmt/compat/boot.py $(wildcard fairseq_emmt/fast/*.cpp)
 	PYTHON=$(PYTHON) scripts/setup-venv.sh $(VENV)
 	touch $@

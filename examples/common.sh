@@ -50,7 +50,7 @@ score_test_sets() {
     local target split tests=()
     target=$(manifest "$1" target_lang)
     for split in $(manifest "$1" splits); do
-        [[ $split == train || $split == valid ]] || tests+=("$split")
+        [[ $split == train || $split == valid || $split == untranslated ]] || tests+=("$split")
     done
     mkdir -p "$2/hyp"
     for split in "${tests[@]:-valid}"; do

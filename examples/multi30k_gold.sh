@@ -9,4 +9,4 @@ corpus=$4/corpus recipe=${RECIPE:-quick}
 emmt prepare "$corpus" -s en -t de --multi30k "$1"
 emmt ground "$corpus" --flickr30k-entities "$2"
 emmt extract "$corpus" --images "$3" --entities gold --allow-missing-images
-"$EXAMPLES/$recipe.sh" "$corpus" "$4/$recipe-gold" --entities gold "${@:5}"
+"$EXAMPLES/emmt/$recipe.sh" "$corpus" "$4/$recipe-gold" --entities gold "${@:5}"

@@ -8,8 +8,8 @@ need 5 "$@"
 corpus=$5/corpus rows=$(wc -l < "$1")
 holdout=${HOLDOUT:-$((rows < 5000 ? rows / 10 + 1 : 500))}
 
-emmt prepare "$corpus" -s "$2" -t "$3" --train "$1" --holdout "$holdout" --lowercase
+emmt prepare "$corpus" -s "$2" -t "$3" --train "$1" --holdout "$holdout"
 emmt ground "$corpus" --images "$4" --splits train
 emmt show "$corpus" --images "$4" -o "$5/boxes.html"
 emmt extract "$corpus" --images "$4" --entities detected
-"$EXAMPLES/quick.sh" "$corpus" "$5/quick" "${@:6}"
+"$EXAMPLES/emmt/quick.sh" "$corpus" "$5/quick" "${@:6}"

@@ -11,30 +11,13 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 
-_REGISTERED = (
-    "models.lstm",
-    "models.transformer",
-    "models.multi_source",
-    "models.moe",
-    "training.schedule",
-    "training.halving",
-    "training.muon",
-    "training.rmsprop",
-    "tasks.multimodal",
-    "tasks.multitask",
-    "tasks.reconstruction",
-    "tasks.paraphrase",
-)
-
 
 def register() -> None:
     """Make our tasks, models, schedules and optimisers known to fairseq, and apply the compatibility patches.
 
     `--user-dir fairseq_emmt` does this. A program that uses fairseq's Python API calls it first.
     """
-    importlib.import_module(f"{__name__}.compat.patches").apply()
-    for name in _REGISTERED:
-        importlib.import_module(f"{__name__}.{name}")
+    importlib.import_module(f"{__name__}.plugin")
 
 
 def __getattr__(name: str) -> Any:

@@ -8,3 +8,6 @@ class InputError(ValueError):
     def at(cls, path: object, line: int, cause: str) -> "InputError":
         """An error at a line, counted from 1, of a file."""
         return cls(f"{path}, line {line}: {cause}")
+
+
+DIVERGED = "training has diverged: {}. Lower --lr, raise --warmup-updates or give --clip-norm, and use a new --save-dir"

@@ -40,10 +40,18 @@ def toy(scenes, tmp_path_factory):
 
     corpus = tmp_path_factory.mktemp("toy") / "corpus"
     data = f"--train {scenes}/train --valid {scenes}/valid --test {scenes}/test"
-    run(f"emmt prepare {corpus} -s en -t de {data} --lowercase --subwords bpe:100")
+    run(f"emmt prepare {corpus} -s en -t de {data} --tokenizer moses --lowercase --subwords bpe:100")
     run(f"emmt ground {corpus} --flickr30k-entities {scenes}/entities")
     add_telling_features(corpus)
     return corpus
+
+
+@pytest.fixture(scope="session")
+def public(scenes, tmp_path_factory):
+    """A function from a family's name to the folder of a tiny random model of it. Never change one."""
+    from public_models import save_model
+
+    return functools.cache(lambda name: save_model(name, scenes, *map(tmp_path_factory.mktemp, ("parts", name))))
 
 
 @pytest.fixture
@@ -88,3 +96,11 @@ def build(toy):
         return Trainer(cfg, task, task.build_model(cfg.model), task.build_criterion(cfg.criterion))
 
     return build
+
+
+@pytest.fixture
+def german():
+    import spacy
+
+    if not spacy.util.is_package("de_core_news_sm"):
+        pytest.skip("needs `emmt install-pipeline de_core_news_sm`")

@@ -1,9 +1,25 @@
 """Changes to a command's process, to be passed as `before` to `commands.attempt`."""
 
+import errno
 import functools
 import os
 import resource
 import signal
+
+
+def _is_open(descriptor, name):
+    return os.readlink(f"/proc/self/fd/{descriptor}").replace("/.emmt-", "/").endswith(f"/{name}")
+
+
+def fill_disk_at_sync(name):
+    stock = os.fsync
+
+    def fsync(descriptor):
+        if _is_open(descriptor, name):
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        stock(descriptor)
+
+    os.fsync = fsync
 
 
 def kill_at_sync(name, count=1):
@@ -12,7 +28,7 @@ def kill_at_sync(name, count=1):
     os.setpgid(0, 0)
 
     def fsync(descriptor):
-        if os.readlink(f"/proc/self/fd/{descriptor}").endswith(f"/{name}"):
+        if _is_open(descriptor, name):
             seen.append(name)
             if len(seen) == count:
                 os.ftruncate(descriptor, os.fstat(descriptor).st_size - 100)
@@ -39,7 +55,7 @@ def kill_parent_at_sync(name):
     stock, command = os.fsync, os.getpid()
 
     def fsync(descriptor):
-        if os.readlink(f"/proc/self/fd/{descriptor}").endswith(f"/{name}"):
+        if _is_open(descriptor, name):
             os.kill(command, signal.SIGKILL)
         stock(descriptor)
 

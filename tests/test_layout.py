@@ -5,37 +5,69 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from toys import ROOT
 
 LAYERS = [
     {"errors"},
     {"formats"},
     {"compat"},
-    {"data", "modules"},
-    {"fusion"},
-    {"models", "training"},
-    {"tasks"},
+    {"core"},
+    {"fast", "reconstruction", "mixture"},
+    {"training", "fusion"},
+    {"pretrained"},
+    {"plugin"},
     {"prepare"},
     {"evaluate"},
     {"deploy", "report"},
     {"experiment"},
-    {"paraphrase", "demo", "bench"},
+    {"paraphrase", "demo", "bench", "pipeline"},
     {"cli"},
     {"__main__"},
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
+# The package's own names import on first use.
+HOMES = {"register": "plugin", "Translator": "deploy"}
+
+
+def upward_imports(source, own):
+    """The folders above or beside `own` that a module reaches, by any form of import or through the package's names."""
+    names = []
+    for node in ast.walk(ast.parse(source)):
+        if isinstance(node, ast.ImportFrom):
+            names += [f"{node.module}.{alias.name}" for alias in node.names]
+        elif isinstance(node, ast.Import):
+            names += [alias.name for alias in node.names]
+        elif isinstance(node, ast.Attribute):
+            names.append(ast.unparse(node))
+    used = {name.split(".")[1] for name in names if name.startswith("fairseq_emmt.")}
+    return {
+        other for other in (HOMES.get(name, name) for name in used) if other != own and RANK.get(other, -1) >= RANK[own]
+    }
 
 
 def test_a_module_imports_only_from_its_own_folder_or_a_lower_layer():
-    package, wrong = ROOT / "fairseq_emmt", []
-    for path in set(package.rglob("*.py")) - {package / "__init__.py"}:
-        own = path.relative_to(package).parts[0].removesuffix(".py")
-        for node in ast.walk(ast.parse(path.read_text("utf-8"))):
-            if isinstance(node, ast.ImportFrom) and node.module.startswith("fairseq_emmt."):
-                other = node.module.split(".")[1]
-                if other != own and RANK[other] >= RANK[own]:
-                    wrong.append(f"{path.name} imports {node.module}")
-    assert wrong == []
+    package = ROOT / "fairseq_emmt"
+    found = {
+        str(path): upward_imports(path.read_text("utf-8"), path.relative_to(package).parts[0].removesuffix(".py"))
+        for path in set(package.rglob("*.py")) - {package / "__init__.py"}
+    }
+    assert {path: others for path, others in found.items() if others} == {}
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        "import fairseq_emmt\ndef load(): fairseq_emmt.register()",
+        "from fairseq_emmt import register",
+        "from fairseq_emmt import plugin",
+        "import fairseq_emmt.plugin.tasks",
+        "from fairseq_emmt.plugin.tasks import EMMTTask",
+    ],
+)
+def test_every_way_up_is_noticed(source):
+    assert upward_imports(source, "core") == {"plugin"} and not upward_imports(source, "deploy")
 
 
 def modules_after(code):
@@ -66,4 +98,4 @@ def test_the_start_up_hook_does_not_import_the_package():
 
 def test_training_needs_no_vision_or_parsing_library():
     loaded = modules_after("import fairseq_emmt; fairseq_emmt.register()")
-    assert "fairseq_emmt.tasks.multitask" in loaded and not loaded & {"spacy", "torchvision"}
+    assert "fairseq_emmt.plugin.tasks" in loaded and not loaded & {"spacy", "torchvision"}

@@ -29,7 +29,7 @@ both_backbones = pytest.mark.parametrize("backbone", BACKBONES)
 
 
 def train_command(corpus, backbone="transformer", options=""):
-    return f"fairseq-train {corpus}/bin {OPTIONS} {BACKBONES[backbone]} {options}"
+    return f"fairseq-train {corpus}/bin {OPTIONS} {BACKBONES.get(backbone, f'--arch emmt_{backbone}')} {options}"
 
 
 def generate_command(corpus, checkpoint, options=""):
@@ -100,6 +100,8 @@ def write_experiment(path, corpus, systems, top=""):
         f"{BACKBONES['transformer']} --task emmt_multitask --criterion label_smoothed_cross_entropy --optimizer adam "
         "--lr 0.02 --batch-size 16 --max-epoch 3 --dropout 0.05 --precision fp32"
     )
-    head = f'corpus = "{corpus}"\nrecipe = "none"\ntrain = "{train}"\ndecode = "--beam 2 --max-len-a 1"\n'
+    head = (
+        f'corpus = "{corpus}"\nrecipe = "none"\ntrain = "{train}"\ndecode = "--beam 2 --max-len-a 1 --max-len-b 10"\n'
+    )
     Path(path).write_text(f"{head}{top}\n{systems}", "utf-8")
     return Path(path)

@@ -14,9 +14,9 @@ from fairseq.data import Dictionary
 
 from fairseq_emmt import register
 from fairseq_emmt.compat.storage import save_checkpoint
+from fairseq_emmt.core.checkpoint import build_model
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.files import write_lines
-from fairseq_emmt.models.saved import build_model
 from fairseq_emmt.prepare.text import prepare
 
 WORDS, MEAN_LENGTH = 9_996, 14  # Multi30K's, in subwords

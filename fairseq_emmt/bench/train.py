@@ -17,18 +17,21 @@ import torch
 
 from fairseq_emmt.bench.synthetic import generate_corpus
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.experiment.options import Options
+from fairseq_emmt.experiment.training import TRAINER, start_training, train_arguments
+from fairseq_emmt.fast.device import best_device, uses_bf16
 from fairseq_emmt.formats.corpus import Corpus
-from fairseq_emmt.training.precision import uses_bf16
 
 logger = logging.getLogger(__name__)
 
-ROWS = ("transformer", "lstm", "emmt")
+ROWS = ("transformer", "lstm", "emmt", "pretrained")
+_PLAIN_LOOP = "fairseq_emmt.bench.plain_loop"
 _LOG_INTERVAL = 5
 # Updates of warm-up, and timed ones. A GPU has recorded every shape of Multi30K's batches after two epochs.
 _UPDATES = {"cpu": (10, 40), "cuda": (620, 300)}
 _COMMON = (
     "--criterion label_smoothed_cross_entropy --optimizer adam --lr 0.0005 --no-save --disable-validation "
-    f"--skip-invalid-size-inputs-valid-test --distributed-world-size 1 --log-format json --log-interval {_LOG_INTERVAL}"
+    f"--skip-invalid-size-inputs-valid-test --log-format json --log-interval {_LOG_INTERVAL}"
 )
 # The quick and the recurrent recipe, with every size spelt out, since the stock models have other defaults.
 _MODELS = {
@@ -67,7 +70,7 @@ class TrainingSpeed:
 def bench_train(
     corpus: Path | str | None = None,
     *,
-    rows: Sequence[str] = ROWS,
+    rows: Sequence[str] = (),
     updates: int | None = None,
     warm_up: int | None = None,
     threads: int = 1,
@@ -77,7 +80,7 @@ def bench_train(
     our_options: Sequence[str] = (),
 ) -> list[TrainingSpeed]:
     """Time each row on `corpus`, or on generated data. `options` go to both sides, `our_options` to ours alone."""
-    device = "cpu" if cpu or not torch.cuda.is_available() else "cuda"
+    device = "cpu" if cpu else best_device().type
     uses_bf16(precision, torch.device(device))  # refuses a misspelt value now
     skipped = _UPDATES[device][0] if warm_up is None else warm_up
     timed = _UPDATES[device][1] if updates is None else updates
@@ -90,16 +93,21 @@ def bench_train(
     results = []
     with tempfile.TemporaryDirectory(prefix="emmt-bench-") as scratch:
         data = generate_corpus(Path(scratch)) if corpus is None else Corpus.open(corpus)
-        # A CPU's loader process would be a second thread. A GPU keeps fairseq's default of one.
-        shared = [str(data.root / "bin"), "--save-dir", scratch, "--max-update", str(skipped + timed), *_COMMON.split()]
-        shared += ["--cpu", "--num-workers", "0"] if device == "cpu" else []
+        shared = ["--save-dir", scratch, "--max-update", str(skipped + timed), *_COMMON.split(), *["--cpu"] * cpu]
+
+        def timing(*words: str, module: str = TRAINER) -> Timing:
+            arguments = train_arguments(data.root / "bin", Options.parse([*shared, *words]), device, plugin=False)
+            return _time(arguments, skipped, threads, module)
+
+        # A corpus in a public model's subwords is for that model, and any other for our own backbones.
+        rows = rows or (ROWS[-1:] if "pretrained" in data.language(data.source_lang) else ROWS[:-1])
         for row in rows:
             if row == "emmt" and len(rows) > 1 and not data.names("entities"):
                 logger.warning(f"{data.root} has no entities, so the row emmt is left out")
                 continue
             baseline, tuned = _arguments(row, data)
-            stock = _time([*shared, *baseline, *options], skipped, threads)
-            ours = _time([*shared, *tuned, "--precision", precision, *options, *our_options], skipped, threads)
+            stock = timing(*baseline, *options, module=_PLAIN_LOOP if row == "pretrained" else TRAINER)
+            ours = timing(*tuned, "--precision", precision, *options, *our_options)
             ratio = round(ours.tokens_per_second / stock.tokens_per_second, 2)
             results.append(TrainingSpeed(row, ratio, stock, ours, device, threads))
     return results
@@ -107,6 +115,11 @@ def bench_train(
 
 def _arguments(row: str, corpus: Corpus) -> tuple[list[str], list[str]]:
     """The baseline's and ours. Stock fairseq cannot rebuild sentences, so for EMMT its parts run under our task."""
+    if row == "pretrained":
+        if "pretrained" not in corpus.language(corpus.source_lang):
+            raise InputError("the row pretrained needs a corpus from `emmt prepare ... --pretrained NAME`")
+        ours = "--user-dir fairseq_emmt --task emmt_multitask --arch emmt_pretrained --translation-ratio 1".split()
+        return [*ours, "--batch-size", "32"], [*ours, "--batch-size", "32"]
     backbone = "lstm" if row == "lstm" else "transformer"
     model = _MODELS[backbone].split()
     ours = [*model, "--user-dir", "fairseq_emmt", "--task", "emmt_multitask", "--arch", f"emmt_{backbone}"]
@@ -122,22 +135,19 @@ def _arguments(row: str, corpus: Corpus) -> tuple[list[str], list[str]]:
     return [*model, "--task", "translation", "--arch", backbone], [*ours, "--translation-ratio", "1"]
 
 
-def _time(arguments: list[str], skipped: int, threads: int) -> Timing:
+def _time(arguments: list[str], skipped: int, threads: int, module: str) -> Timing:
     """Run `fairseq-train`, and read the clock at each line that it logs."""
     logger.info(shlex.join(["fairseq-train", *arguments]))
-    command = [sys.executable, "-u", "-m", "fairseq_cli.train", *arguments]
-    environment = {**os.environ, "OMP_NUM_THREADS": str(threads), "MKL_NUM_THREADS": str(threads)}
-    start, marks, step, tail = time.perf_counter(), [], "stock fairseq in float32", deque[str](maxlen=1)
-    with subprocess.Popen(
-        command, stdout=subprocess.PIPE, stderr=subprocess.STDOUT, env=environment, text=True
-    ) as child:
+    step = f"{'stock fairseq' if module == TRAINER else 'a transformers loop'} in float32"
+    start, marks, tail = time.perf_counter(), [], deque[str](maxlen=1)
+    with start_training(arguments, subprocess.PIPE, threads, module) as child:
         for line in child.stdout or ():
             tail.append(line.strip())
             if "| train_inner |" in line:
                 log = json.loads(line.partition("| train_inner |")[2])
                 if int(log["num_updates"]) >= skipped:
                     marks.append((time.perf_counter(), round(float(log["wpb"]) * _LOG_INTERVAL)))
-            elif "| fairseq_emmt.tasks.step |" in line:
+            elif "| fairseq_emmt.fast.step |" in line:
                 step = line.rpartition("| ")[2].strip()
         _, status, usage = os.wait4(child.pid, 0)
         child.returncode = os.waitstatus_to_exitcode(status)

@@ -64,13 +64,13 @@ def bench_translate(
                 raise InputError("--corpus and --subword-model go with a checkpoint; name one")
             logger.info("no checkpoint was given, so a model that copies generated sentences is timed")
             checkpoint = write_copier(write_copy_corpus(folder), folder / "copier.pt")
-        trained = Trained.load(checkpoint, corpus, subword_model)
-        tests = [name for name in trained.corpus.splits if name not in ("train", "valid")]
+        trained = Trained(checkpoint, corpus, subword_model)
+        tests = [name for name in trained.corpus.translated if name not in ("train", "valid")]
         split = split or next(iter(tests), "valid")
         sentences = trained.corpus.sentences(split, trained.source_lang)
 
         export = partial(export_model, trained.path, corpus=trained.corpus.root, subword_model=subword_model)
-        if export(folder / "float32").meta["ctranslate2"] is None:
+        if (converted := export(folder / "float32", shortlist=True).meta["ctranslate2"]) is None:
             raise InputError(f"CTranslate2 cannot run {trained.path}, so there is nothing to compare")
         export(folder / "int8", int8=True)
         load = partial(Translator.load, pretokenized=True, beam=beam, threads=threads)
@@ -78,8 +78,9 @@ def bench_translate(
             STOCK: partial(_time_stock, trained, folder / "float32" / CHECKPOINT, split, search),
             "ctranslate2": partial(_time_ours, load(folder / "float32"), sentences),
             "ctranslate2-int8": partial(_time_ours, load(folder / "int8"), sentences),
-            "ctranslate2-no-shortlist": partial(_time_ours, load(folder / "float32", shortlist=False), sentences),
         }
+        if converted["shortlist"]:
+            decoders["ctranslate2-shortlist"] = partial(_time_ours, load(folder / "float32", shortlist=True), sentences)
         speeds = dict.fromkeys(decoders, 0.0)
         for _ in range(repeats):
             for name, decode in decoders.items():

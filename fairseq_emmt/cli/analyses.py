@@ -7,6 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
+from fairseq_emmt.cli.deploy import add_model_options
 from fairseq_emmt.cli.fusion import add_plugin_option, load_given_plugin
 from fairseq_emmt.cli.parsing import add_command, given, refuse_options
 from fairseq_emmt.cli.scores import add_meteor_options
@@ -163,8 +164,7 @@ def _add_contrastive(analyses: Any) -> None:
     add = parser.add_argument
     add("folder", nargs="?", metavar="DIR", help="holds src.LANG, correct.LANG and incorrect.LANG, as raw text")
     add("--path", metavar="CHECKPOINT", help="or a run folder")
-    add("--corpus", metavar="CORPUS", help="the one that the model was trained on, if it has moved")
-    add("--subword-model", metavar="FILE", help="if that corpus was made from binaries")
+    add_model_options(parser)
     add("--images", metavar="DIR", help="holds the files that img.order names (default: DIR/images)")
     add_plugin_option(parser)
     add("--perplexities", nargs=2, metavar=("CORRECT", "INCORRECT"), help="instead: any model's, one a line")

@@ -18,7 +18,12 @@ def add_train(benchmarks: Any) -> None:
     )
     add = add_command(benchmarks, "train", _run, summary, *examples).add_argument
     add("corpus", nargs="?", metavar="CORPUS", help="default: generated data of Multi30K's shape")
-    add("--rows", type=comma_list, metavar="NAME,...", help="default: transformer,lstm,emmt")
+    add(
+        "--rows",
+        type=comma_list,
+        metavar="NAME,...",
+        help="default: transformer,lstm,emmt, or pretrained",
+    )
     add("--updates", type=int, metavar="N", help="timed updates (default: 40 on a CPU, 300 on a GPU)")
     add("--warm-up", type=int, metavar="N", help="updates before those (default: 10 on a CPU, 620 on a GPU)")
     add("--threads", type=int, metavar="N", help="default: 1")

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from argparse import ArgumentParser, Namespace
+from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +20,7 @@ def add_commands(commands: Any) -> None:
 
 def add_model_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
-    add("--corpus", metavar="CORPUS", help="the checkpoint's corpus, if it has moved since training")
+    add("--corpus", metavar="CORPUS", help="if it has moved, and the checkpoint does not carry its dictionaries")
     add("--subword-model", metavar="FILE", help="for a corpus made --from-bin: its SentencePiece model or BPE codes")
 
 
@@ -39,7 +39,7 @@ def _add_export(commands: Any) -> None:
     add_model_options(parser)
     add_plugin_option(parser)
     add("--int8", action="store_true", help="quantise the CTranslate2 weights: smaller, often faster, a little worse")
-    add("--no-shortlist", action="store_true", help="do not choose a vocabulary shortlist")
+    add("--shortlist", action=BooleanOptionalAction, help="also choose a vocabulary for `translate --shortlist`")
     add("--overwrite", action="store_true", help="replace another export in MODEL")
 
 
@@ -47,11 +47,13 @@ def _export(args: Namespace) -> None:
     from fairseq_emmt.deploy.export import export_model
 
     load_given_plugin(args)
-    options = given(args, "corpus", "subword_model", "int8", "overwrite")
-    meta = export_model(args.checkpoint, args.output, shortlist=not args.no_shortlist, **options).meta
-    parts = [f"fairseq's {meta['architecture']}"]
+    options = given(args, "corpus", "subword_model", "int8", "shortlist", "overwrite")
+    meta = export_model(args.checkpoint, args.output, **options).meta
+    parts = [
+        "a folder of transformers" if meta["architecture"] == "transformers" else f"fairseq's {meta['architecture']}"
+    ]
     if converted := meta["ctranslate2"]:
-        parts.append(f"CTranslate2 in {converted['weights']} with {'a' if converted['shortlist'] else 'no'} shortlist")
+        parts.append(f"CTranslate2 in {converted['weights']}{' with a shortlist' if converted['shortlist'] else ''}")
     print(f"{args.output}: {meta['source_lang']} to {meta['target_lang']}, as {' and as '.join(parts)}")
 
 
@@ -60,21 +62,24 @@ def _add_translate(commands: Any) -> None:
         commands,
         "translate",
         _translate,
-        "translate raw sentences from standard input, one line for each line",
+        "translate raw text from standard input, one line for each line",
         "translate model < captions.en > captions.de",
+        "translate google-t5/t5-small -s en -t de < captions.en",
         "translate checkpoints/checkpoint_best.pt --pretokenized < corpus/text/valid.en",
         "translate runs/fusion/gated/seed1 --images captions.images --image-dir photos < captions.en",
     )
     add = parser.add_argument
-    add("model", metavar="MODEL", help="an exported folder, a checkpoint or a run folder")
+    add("model", metavar="MODEL", help="an exported folder, a checkpoint, a run folder or a public model")
+    add("-s", "--source-lang", metavar="LANG", help="for a public model")
+    add("-t", "--target-lang", metavar="LANG")
     add_model_options(parser)
-    add("--pretokenized", action="store_true", help="read and write words as the corpus's text/ has them")
+    add("--pretokenized", action="store_true", help="read and write one sentence a line, as the corpus's text/ has")
     add("--images", type=Path, metavar="LIST", help="for a model that reads images: a file name or `-` for each line")
     add("--image-dir", type=Path, metavar="DIR", help="where those files are (default: beside the list)")
     add_plugin_option(parser)
     add("--beam", type=int, metavar="N", help="default: 5")
     add("--length-penalty", "--lenpen", type=float, metavar="X", help="above 1 favours longer output (default: 1)")
-    add("--no-shortlist", action="store_true", help="search an export's whole vocabulary")
+    add("--shortlist", action=BooleanOptionalAction, help="faster, but a line's translation depends on its neighbours")
     add("--threads", type=int, metavar="N", help="default: 1 for CTranslate2, and torch's own for fairseq")
     add("--device", choices=["cpu", "cuda"], help="default: cpu")
 
@@ -83,17 +88,14 @@ def _translate(args: Namespace) -> None:
     from fairseq_emmt.deploy.stream import translate_stream
     from fairseq_emmt.deploy.translator import Translator
 
-    options = given(args, "corpus", "subword_model", "pretokenized", "beam", "length_penalty", "threads", "device")
+    search = given(args, "beam", "length_penalty", "shortlist", "threads", "device")
     load_given_plugin(args)
-    translator = Translator.load(args.model, shortlist=not args.no_shortlist, **options)
-    source: Any = sys.stdin.buffer
-    if translator.needs_images:
-        from fairseq_emmt.deploy.image_list import translate_with_images
-
-        if args.images is None:
-            raise InputError(f"{args.model} translates with an image; give --images LIST, with one for each line")
-        translate_with_images(translator, source, sys.stdout.buffer, "standard input", args.images, args.image_dir)
-        return
-    if args.images is not None:
+    model = given(args, "source_lang", "target_lang", "corpus", "subword_model", "pretokenized")
+    translator = Translator.load(args.model, **model, **search)
+    if translator.needs_images and args.images is None:
+        raise InputError(f"{args.model} translates with an image; give --images LIST, with one for each line")
+    if args.images is not None and not translator.needs_images:
         logger.warning(f"{args.model} reads no image, so --images changes nothing")
-    translate_stream(translator, source, sys.stdout.buffer, "standard input")
+    source: Any = sys.stdin.buffer
+    target: Any = getattr(sys.stdout.buffer, "raw", sys.stdout.buffer)  # a buffer would repeat a failed write at exit
+    translate_stream(translator, source, target, "standard input", args.images, args.image_dir)

@@ -98,9 +98,10 @@ def _add_list(commands: Any) -> None:
 def _list(args: Namespace) -> None:
     from fairseq_emmt.experiment.catalog import catalog
     from fairseq_emmt.experiment.recipes import recipe, recipes
+    from fairseq_emmt.experiment.training import ONE_CARD
 
     if args.recipe is not None:
-        options = recipe(args.recipe).decode if args.decode else recipe(args.recipe).train
+        options = recipe(args.recipe).decode if args.decode else ONE_CARD | recipe(args.recipe).train
         print(json.dumps(options.words) if args.json else options)
     elif args.decode:
         raise InputError("--decode needs --recipe")

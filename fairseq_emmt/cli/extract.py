@@ -1,14 +1,15 @@
 """The `extract` command, and the options that it shares with `ground`."""
 
+import math
 from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
 from fairseq_emmt.cli.parsing import add_command, comma_list, given, refuse_options
-from fairseq_emmt.cli.regions import REGION_OPTIONS, add_region_options, run_region_import
 from fairseq_emmt.errors import InputError
 
 IMAGE_OPTIONS = ("name", "model", "allow_missing_images", "precision", "overwrite")
+_REGION_OPTIONS = ("match", "min_overlap", "labels")
 
 
 def add_image_options(parser: ArgumentParser, default_model: str) -> None:
@@ -34,6 +35,7 @@ def add_extract(commands: Any) -> None:
         "extract corpus --images photos --entities detected",
         "extract corpus --images photos --kind grid",
         "extract corpus --images photos --kind patches --model facebook/dinov2-small",
+        "extract corpus --images photos --kind global --model google/siglip2-base-patch16-224 --name siglip",
         "extract corpus --import train-resnet50-avgpool.npy --split train",
         "extract corpus --import npz --entities phrases",
     )
@@ -46,17 +48,20 @@ def add_extract(commands: Any) -> None:
     add("--kind", choices=["regions", "global", "grid", "patches", "classes"], help="default: regions, of boxes")
     add("--batch-size", type=int, metavar="N", help="default: 128 crops on a GPU, 16 on a CPU")
     add_image_options(parser, "timm/resnet50.a1_in1k, and for patches google/vit-base-patch16-224")
-    add_region_options(parser)
+    add = parser.add_argument_group("with --import DIR, which holds one .npz file an image").add_argument
+    add("--match", choices=["overlap", "label"], help="default: overlap if the phrases have boxes, else label")
+    add("--min-overlap", type=float, metavar="IOU", help="default: 0.5")
+    add("--labels", metavar="FILE", help="the detector's classes, one a line from 0, with commas between synonyms")
 
 
 def _extract(args: Namespace) -> None:
     if args.imported is not None and Path(args.imported).is_dir():
-        run_region_import(args, args.imported, chosen_splits(args))
+        _import_regions(args)
         return
-    refuse_options(args, "anything but --import DIR", *REGION_OPTIONS)
+    refuse_options(args, "anything but --import DIR", *_REGION_OPTIONS)
 
-    from fairseq_emmt.prepare.arrays import import_array
     from fairseq_emmt.prepare.extract import extract
+    from fairseq_emmt.prepare.features.arrays import import_array
 
     splits = chosen_splits(args) or []
     if args.imported is not None:
@@ -74,5 +79,25 @@ def _extract(args: Namespace) -> None:
     for split, features in found.items():
         print(
             f"{split}: {len(features):,} vectors of width {features.width}, "
-            f"for {(features.rows >= 0).sum():,} of {len(features.rows):,} captions"
+            f"for {(features.rows >= 0).sum():,} of {len(features.rows):,} captions{_scaled(features.scale)}"
         )
+
+
+def _import_regions(args: Namespace) -> None:
+    from fairseq_emmt.prepare.regions import import_regions
+
+    refuse_options(args, "a folder of .npz files", "kind", "model", "precision", "batch_size")
+    options = given(args, "entities", "images", "name", "allow_missing_images", "overwrite", *_REGION_OPTIONS)
+    entities = import_regions(args.corpus, args.imported, splits=chosen_splits(args), **options)
+    match = entities.meta["settings"]["match"]
+    for split, entry in entities.meta["splits"].items():
+        found, candidates = entry["counts"]["boxes"], entry["candidates"]
+        print(
+            f"{split}: matched {found:,} of {candidates:,} {'boxes' if match == 'overlap' else 'phrases'} by {match} "
+            f"({found / candidates:.1%}); vectors of width {entry['width']}, as the set {entities.name}"
+            f"{_scaled(entry.get('scale', 1))}"
+        )
+
+
+def _scaled(scale: float) -> str:
+    return f"; multiplied by 2^{math.log2(scale):.0f} to fit float16" * (scale != 1)

@@ -44,8 +44,10 @@ def load_given_plugin(args: Namespace) -> None:
 
 
 def _check(args: Namespace) -> None:
-    from fairseq_emmt.tasks.fusion_checks import check_fusion
+    from fairseq_emmt import register
+    from fairseq_emmt.fusion.checks import check_fusion
 
+    register()
     load_given_plugin(args)
     results = list(check_fusion(args.name, args.fusion_options))
     for backbone, check, fault in results:

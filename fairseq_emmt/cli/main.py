@@ -8,7 +8,7 @@ import warnings
 from collections.abc import Sequence
 
 from fairseq_emmt import __version__
-from fairseq_emmt.cli import bench, corpus, deploy, experiments, fusion, paraphrase, results
+from fairseq_emmt.cli import bench, corpus, deploy, entities, experiments, fusion, paraphrase, results, train
 from fairseq_emmt.errors import InputError
 
 
@@ -20,7 +20,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"fairseq-emmt {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (corpus, paraphrase, experiments, fusion, results, deploy, bench):
+    for group in (train, corpus, entities, paraphrase, experiments, fusion, results, deploy, bench):
         group.add_commands(commands)
     return parser
 

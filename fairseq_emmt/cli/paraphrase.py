@@ -9,6 +9,17 @@ from fairseq_emmt.cli.parsing import Run, add_command, comma_list, given, refuse
 if TYPE_CHECKING:
     from fairseq_emmt.formats.paraphrases import ParaphraseSet
 
+_COLUMNS_HELP = "all the table's columns in order, or what its header calls some, as in image=photo"
+# Each step's default set, and its default splits.
+_DEFAULTS = {
+    "collect": ("collected", "train"),
+    "import": ("imported", "wherever a row's caption is"),
+    "export": ("the only one", "all that the set holds; with --blank, train"),
+    "mine": ("mined", "train, and any that was mined before"),
+    "generate": ("the only one", "train"),
+    "analyze": ("the only one", "all that the set holds"),
+}
+
 
 def add_commands(commands: Any) -> None:
     summary = "collect, mine, generate and analyse paraphrases of the source captions"
@@ -18,24 +29,22 @@ def add_commands(commands: Any) -> None:
         add_step(steps)
 
 
-def _add_step(steps: Any, name: str, run: Run, summary: str, default_set: str, *examples: str) -> ArgumentParser:
+def _add_step(steps: Any, name: str, run: Run, summary: str, *examples: str) -> ArgumentParser:
     parser = add_command(steps, name, run, summary, *(f"paraphrase {name} {example}" for example in examples))
+    default_set, default_splits = _DEFAULTS[name]
     parser.add_argument("corpus", metavar="CORPUS")
-    parser.add_argument("--splits", nargs="+", type=comma_list, metavar="SPLIT", help="default: train")
+    parser.add_argument("--splits", nargs="+", type=comma_list, metavar="SPLIT", help=f"default: {default_splits}")
     parser.add_argument("--name", help=f"the paraphrase set (default: {default_set})")
     return parser
 
 
-def _splits(args: Namespace) -> list[str]:
-    return list(dict.fromkeys(split for group in args.splits or () for split in group if split)) or ["train"]
-
-
 def _options(args: Namespace, *names: str) -> dict[str, Any]:
-    return {"splits": _splits(args), **given(args, "name", *names)}
+    splits = list(dict.fromkeys(split for group in args.splits or () for split in group if split))
+    return given(args, "name", *names) | ({"splits": splits} if splits else {})
 
 
-def _print_counts(found: "ParaphraseSet", splits: list[str]) -> None:
-    for split in splits:
+def _print_counts(found: "ParaphraseSet") -> None:
+    for split in found.usable_splits:
         for operation, counts in found.counts(split).items():
             total, missing = sum(counts.values()), counts["missing"]
             authors = ", ".join(f"{count:,} by a {by}" for by, count in counts.items() if count and by != "missing")
@@ -51,7 +60,6 @@ def _add_collect(steps: Any) -> None:
         "collect",
         _collect,
         "serve a web form on which people rewrite captions while they see the image",
-        "collected",
         "corpus --images photos",
         "corpus --images photos --splits train valid --limit 10000 --host 0.0.0.0",
     ).add_argument
@@ -69,16 +77,14 @@ def _collect(args: Namespace) -> None:
 
     options = _options(args, "limit", "seed", "host", "port", "require_token", "allow_missing_images")
     found = collect(args.corpus, args.images, announce=lambda link: print(link, flush=True), **options)
-    _print_counts(found, _splits(args))
+    _print_counts(found)
 
 
 def _add_import(steps: Any) -> None:
     summary = "add the paraphrases of a TSV or CSV table to a set"
-    add = _add_step(
-        steps, "import", _import, summary, "imported", "corpus batch1.csv --splits train valid"
-    ).add_argument
+    add = _add_step(steps, "import", _import, summary, "corpus batch1.csv --splits train valid").add_argument
     add("table", metavar="TABLE", help="its header names image, original and the four operations")
-    add("--columns", type=comma_list, metavar="NAME,...", help="the columns of a table that has no header")
+    add("--columns", type=comma_list, metavar="NAME,...", help=_COLUMNS_HELP)
     add("--by", choices=["person", "rule", "model"], help="who wrote them, unless the table says (default: person)")
     add("--overwrite", action="store_true", help="let the table replace what a person wrote")
 
@@ -86,16 +92,16 @@ def _add_import(steps: Any) -> None:
 def _import(args: Namespace) -> None:
     from fairseq_emmt.paraphrase.exchange import import_table
 
-    _print_counts(import_table(args.corpus, args.table, **_options(args, "columns", "by", "overwrite")), _splits(args))
+    _print_counts(import_table(args.corpus, args.table, **_options(args, "columns", "by", "overwrite")))
 
 
 def _add_export(steps: Any) -> None:
     examples = ("corpus mined.tsv --name mined", "corpus to-fill-in.csv --blank --readable")
-    add = _add_step(steps, "export", _export, "write a set as a table", "the only one", *examples).add_argument
+    add = _add_step(steps, "export", _export, "write a set as a table", *examples).add_argument
     add("table", metavar="TABLE", help="a name that ends in .tsv or .csv")
     add("--blank", action="store_true", help="only the captions, for people to fill in")
-    add("--readable", action="store_true", help="undo the tokenisation")
-    add("--overwrite", action="store_true", help="replace a file of this name")
+    add("--readable", action="store_true", help="undo the tokenisation, if the corpus has any")
+    add("--overwrite", action="store_true", help="replace an exported table that has been edited since")
 
 
 def _export(args: Namespace) -> None:
@@ -113,12 +119,12 @@ def _add_mine(steps: Any) -> None:
         "mine",
         _mine,
         "write paraphrases by rule, from the parse and the image's other captions",
-        "mined",
         "corpus --flickr30k-entities flickr30k_entities --splits train valid",
         "corpus --captions more-captions.tsv",
     ).add_argument
     add("--flickr30k-entities", metavar="DIR", help="other captions, with gold links between their phrases")
     add("--captions", metavar="TABLE", help="other captions, in columns named `image` and the source language")
+    add("--columns", type=comma_list, metavar="NAME,...", help=_COLUMNS_HELP)
     add("--seed", type=int, help="chooses among the rewrites of a caption (default: 1)")
     add("--spacy-model", metavar="PIPELINE", help="default: en_core_web_sm")
     add("--allow-missing-images", action="store_true", help="go on if some images have no annotation file")
@@ -128,14 +134,14 @@ def _add_mine(steps: Any) -> None:
 def _mine(args: Namespace) -> None:
     from fairseq_emmt.paraphrase.mine import mine
 
-    names = ("flickr30k_entities", "captions", "seed", "spacy_model", "allow_missing_images", "overwrite")
-    _print_counts(mine(args.corpus, **_options(args, *names)), _splits(args))
+    names = ("flickr30k_entities", "captions", "columns", "seed", "spacy_model", "allow_missing_images", "overwrite")
+    _print_counts(mine(args.corpus, **_options(args, *names)))
 
 
 def _add_generate(steps: Any) -> None:
     summary = "train a paraphraser for each operation, score it, and let it write what the set lacks"
     examples = ("corpus --jobs 4", "corpus --name collected --recipe quick --train '--max-epoch 20'")
-    add = _add_step(steps, "generate", _generate, summary, "the only one", *examples).add_argument
+    add = _add_step(steps, "generate", _generate, summary, *examples).add_argument
     add("--recipe", metavar="NAME", help="one that `emmt list` names (default: paraphrase, the paper's LSTM)")
     add("--train", metavar="'OPTIONS'", help="options of fairseq-train, laid over the recipe's")
     add("--test", metavar="SPLIT", help="the split to score on (default: a test set with paraphrases, else valid)")
@@ -148,22 +154,23 @@ def _add_generate(steps: Any) -> None:
 
 
 def _generate(args: Namespace) -> None:
-    from fairseq_emmt.paraphrase.generate import generate, score_table
+    from fairseq_emmt.paraphrase.generate import generate, refuse_poor_paraphrasers, score_table
 
     names = ("recipe", "train", "test", "beam", "jobs", "meteor", "subword_model", "overwrite")
     found, scores = generate(args.corpus, **_options(args, *names))
     if args.json:
-        counts = {split: found.counts(split) for split in _splits(args)}
+        counts = {split: found.counts(split) for split in found.usable_splits}
         print(json.dumps({"set": found.name, "scores": scores, "counts": counts}, indent=2))
     else:
         print(score_table(scores), end="\n\n")
-        _print_counts(found, _splits(args))
+        _print_counts(found)
+    refuse_poor_paraphrasers(found, scores)
 
 
 def _add_analyze(steps: Any) -> None:
     summary = "measure a set's lengths, edits, parts of speech and meaning, beside the published values"
     examples = ("corpus -o analysis.html", "corpus --name mined --by model --json")
-    add = _add_step(steps, "analyze", _analyze, summary, "the only one", *examples).add_argument
+    add = _add_step(steps, "analyze", _analyze, summary, *examples).add_argument
     add("--by", type=comma_list, metavar="AUTHOR,...", help="whose paraphrases to measure (default: person,rule)")
     add("--sample", type=int, metavar="N", help="pairs an operation that BERT reads; 0 leaves it out (default: 1000)")
     add("--seed", type=int, help="chooses that sample (default: 1)")
@@ -174,9 +181,12 @@ def _add_analyze(steps: Any) -> None:
 
 
 def _analyze(args: Namespace) -> None:
+    from fairseq_emmt.formats.outputs import check_output
     from fairseq_emmt.paraphrase.analyze import analyze
-    from fairseq_emmt.paraphrase.charts import as_text, write_page
+    from fairseq_emmt.paraphrase.charts import PAGE, as_text, write_page
 
+    if args.output is not None:
+        check_output(args.output, PAGE)
     analysis = analyze(args.corpus, **_options(args, "by", "sample", "seed", "model", "spacy_model"))
     if args.output is not None:
         write_page(analysis, args.output)

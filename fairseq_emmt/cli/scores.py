@@ -3,7 +3,6 @@
 import json
 from argparse import ArgumentParser, Namespace
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fairseq_emmt.cli.parsing import add_command, comma_list, given
@@ -23,7 +22,7 @@ def add_commands(commands: Any) -> None:
 
 def add_meteor_options(parser: ArgumentParser) -> None:
     parser.add_argument("--meteor", metavar="DIR", help="the folder of meteor-1.5.jar, with its data/ folder")
-    parser.add_argument("--lang", help="METEOR's language (default: the ending of REF)")
+    parser.add_argument("--lang", help="the language of REF (default: the ending of its name)")
 
 
 def _add_score(commands: Any) -> None:
@@ -42,7 +41,7 @@ def _add_score(commands: Any) -> None:
     add(
         "--tokenize",
         choices=["none", "13a", "intl", "char", "zh", "ja-mecab", "ko-mecab"],
-        help="sacrebleu's tokeniser, for raw text (default: none, unless REF is in a corpus of raw text)",
+        help="sacrebleu's tokeniser (default: the language's for a raw REF, and none for a tokenised one)",
     )
     add_meteor_options(parser)
     add("--subset", action="store_true", help="score only the lines that were decoded, as for reconstruction")
@@ -52,18 +51,17 @@ def _add_score(commands: Any) -> None:
 
 def _score(args: Namespace) -> None:
     from fairseq_emmt.evaluate.compare import compare
-    from fairseq_emmt.evaluate.hypotheses import read_hypotheses
-    from fairseq_emmt.formats.files import write_lines
+    from fairseq_emmt.formats.outputs import check_output, write_output
 
     baseline = args.baseline or []
+    inputs = [*args.hypotheses, *baseline, args.ref]
     if args.save is not None:
         if len(args.hypotheses) > 1:
             raise InputError("--save takes one HYP")
-        if Path(args.save).resolve() in [Path(path).resolve() for path in (args.ref, *baseline)]:
-            raise InputError(f"--save {args.save} would replace the reference or the baseline")
+        check_output(args.save, "translation", inputs)
     result = compare(args.hypotheses, baseline, args.ref, **given(args, "tokenize", "subset", "meteor", "lang"))
     if args.save is not None:
-        write_lines(Path(args.save), read_hypotheses(args.hypotheses[0]).values())
+        write_output(args.save, "".join(f"{line}\n" for line in result.translations), "translation", inputs)
     print(json.dumps(_as_json(result), indent=2) if args.json else "\n".join(_as_lines(result)))
 
 

@@ -1,1 +1,1 @@
-"""The only code that changes objects of fairseq, hydra or torch."""
+"""Mends faults of fairseq, hydra and omegaconf, by changing them in place."""

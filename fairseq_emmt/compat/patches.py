@@ -3,16 +3,18 @@
 import functools
 import sys
 from collections.abc import Callable
-from types import TracebackType
 from typing import Any
 
-from fairseq import checkpoint_utils
+from fairseq import checkpoint_utils, tasks, trainer
+from fairseq.dataclass import utils as dataclass_utils
 from fairseq.file_io import PathManager
+from fairseq.models import distributed_fairseq_model
 from fairseq.modules.transformer_layer import TransformerEncoderLayerBase
+from fairseq.optim.amp_optimizer import AMPOptimizer
+from fairseq.sequence_generator import SequenceGeneratorWithAlignment
 from fairseq.trainer import Trainer
 
-from fairseq_emmt.compat import configs, resume, storage
-from fairseq_emmt.errors import InputError
+from fairseq_emmt.compat import configs, refusals, resume, storage, training
 
 
 @functools.cache
@@ -26,15 +28,23 @@ def apply() -> None:
     _wrap(checkpoint_utils, "load_checkpoint", resume.resume_exactly)
     _wrap(Trainer, "load_checkpoint", resume.load_if_same_run)
     _wrap(TransformerEncoderLayerBase, "__init__", _without_fused_path)
+    _wrap(checkpoint_utils, "verify_checkpoint_directory", training.lock_save_dir)
+    _wrap(distributed_fairseq_model, "DistributedDataParallel", training.with_idle_parts)
+    _wrap(AMPOptimizer, "step", training.step_once_unscaled)
+    _wrap(Trainer, "__init__", refusals.refuse_tpu)
+    _wrap(dataclass_utils, "override_module_args", refusals.refuse_replace_unk)
+    _wrap(SequenceGeneratorWithAlignment, "__init__", refusals.refuse_alignment)
+    _wrap(trainer, "NanDetector", refusals.without_nan_detector)
+    _wrap(tasks, "setup_task", refusals.refuse_hydra)
     if "fairseq_cli" in sys.modules and not hasattr(sys, "ps1"):
-        _wrap(sys, "excepthook", _message_without_traceback)
+        _wrap(sys, "excepthook", refusals.without_traceback)
 
 
 def _wrap(owner: Any, name: str, replacement: Callable[..., Any]) -> None:
     """Call `replacement(stock, ...)` wherever `owner.name(...)` is called."""
     stock = getattr(owner, name)
 
-    @functools.wraps(stock)
+    @functools.wraps(stock, updated=())
     def wrapper(*args: Any, **kwargs: Any) -> Any:
         return replacement(stock, *args, **kwargs)
 
@@ -46,14 +56,3 @@ def _without_fused_path(stock: Callable[..., None], layer: Any, *args: Any, **kw
     """On current torch that path fails for every left-padded batch of a loaded post-norm encoder."""
     stock(layer, *args, **kwargs)
     layer.can_use_fastpath = False
-
-
-def _message_without_traceback(
-    stock: Callable[..., None], kind: type, error: BaseException, traceback: TracebackType | None
-) -> None:
-    """Under fairseq's commands, a refusal looks as it does under `emmt`."""
-    if not isinstance(error, InputError):
-        stock(kind, error, traceback)
-        return
-    print(f"error: {error}", file=sys.stderr)
-    sys.exit(2)

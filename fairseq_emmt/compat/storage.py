@@ -18,6 +18,8 @@ from fairseq_emmt.formats.files import atomic_write
 def allow_checkpoint_classes() -> None:
     """A checkpoint holds the model's settings as a Namespace, and numpy values in its BLEU meters."""
     rebuilders: list[Any] = [np.empty(0).__reduce__()[0], np.float64(0).__reduce__()[0]]
+    # numpy 2 moved these two, and either version has to read the other's checkpoints.
+    rebuilders = [(f, f"numpy.{core}.multiarray.{f.__name__}") for f in rebuilders for core in ("core", "_core")]
     dtypes = [type(np.dtype(name)) for name in ("int32", "int64", "float32", "float64")]
     torch.serialization.add_safe_globals([argparse.Namespace, np.ndarray, np.dtype, *rebuilders, *dtypes])
 

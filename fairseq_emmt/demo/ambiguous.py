@@ -11,7 +11,7 @@ from pathlib import Path
 
 from PIL import Image, ImageDraw
 
-from fairseq_emmt.demo.scenes import _COLOURS, _NOMINATIVE, _SHAPES, _SIZES, SIZE, Thing, _draw, _shade
+from fairseq_emmt.demo.scenes import _COLOURS, _NOMINATIVE, _SHAPES, _SIZES, SIZE, Thing, _draw, _shade, save_picture
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.files import move_folder, work_folder, write_lines
 from fairseq_emmt.formats.runs import Runs
@@ -38,8 +38,6 @@ def draw_scenes(output: Path | str, splits: Mapping[str, int] = SPLITS, seed: in
         raise InputError(f"{output} exists, and `emmt scenes draw` did not make it; name another folder")
     sentences = list(itertools.product(_SIZES, _SHAPES, _PLACES))
     with work_folder(root.with_name(f".{root.name}.partial"), [dict(splits), seed]) as folder:
-        for name in ("images", "entities/Sentences", "entities/Annotations"):
-            (folder / name).mkdir(parents=True, exist_ok=True)
         for split, count in splits.items():
             rng.shuffle(sentences)
             endless = (
@@ -59,15 +57,9 @@ def _write_scene(folder: Path, name: str, thing: Thing, place: str, rng: random.
     radius = _SIZES[thing.size][1] + rng.randint(0, 5)
     image = Image.new("RGB", (SIZE, SIZE), _shade((235, 235, 235), rng))
     _draw(ImageDraw.Draw(image), thing, x, y, radius, rng)
-    image.save(folder / "images" / f"{name}.png")
-    corners = {"xmin": x - radius, "ymin": y - radius, "xmax": x + radius, "ymax": y + radius}
-    box = "".join(f"<{tag}>{value}</{tag}>" for tag, value in corners.items())
-    size = f"<size><width>{SIZE}</width><height>{SIZE}</height></size>"
-    annotation = f"<annotation>{size}<object><name>1</name><bndbox>{box}</bndbox></object></annotation>\n"
     phrase = Thing(thing.size, "", thing.shape).english()
-    (folder / f"entities/Annotations/{name}.xml").write_text(annotation, "utf-8")
-    (folder / f"entities/Sentences/{name}.txt").write_text(f"[/EN#1/other {phrase}] is {place} .\n", "utf-8")
-    return f"{phrase} is {place} .", f"{thing.german(_NOMINATIVE)} ist {german_place} .", f"{name}.png"
+    file = save_picture(folder, name, image, f"[/EN#1/other {phrase}] is {place} .", [(x, y, radius)])
+    return f"{phrase} is {place} .", f"{thing.german(_NOMINATIVE)} ist {german_place} .", file
 
 
 @dataclass(frozen=True)

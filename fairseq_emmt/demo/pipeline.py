@@ -16,10 +16,11 @@ from fairseq_emmt.evaluate.align import aligner_name
 from fairseq_emmt.evaluate.score import Scores
 from fairseq_emmt.evaluate.words import WordClass
 from fairseq_emmt.formats.corpus import Corpus
-from fairseq_emmt.formats.files import hash_value, write_lines
+from fairseq_emmt.formats.files import hash_value, move_folder, work_folder
+from fairseq_emmt.formats.outputs import check_output, write_output
 from fairseq_emmt.formats.runs import Run, Runs
 from fairseq_emmt.formats.text import read_lines
-from fairseq_emmt.prepare.pipelines import install_pipeline
+from fairseq_emmt.prepare.entities.pipelines import install_pipeline
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +31,7 @@ RUNS, REPORT = "runs", "report.html"
 
 _EXPERIMENT = Path(__file__).with_name("experiment.toml")
 _DATA_STEPS = (
-    "emmt prepare corpus -s en -t de --train raw/train --valid raw/valid --test raw/test --lowercase",
+    "emmt prepare corpus -s en -t de --train raw/train --valid raw/valid --test raw/test",
     "emmt ground corpus --flickr30k-entities raw/entities --splits train test",
     "emmt extract corpus --images raw/images --entities gold --splits train test",
 )
@@ -50,7 +51,7 @@ class SystemResult:
 class DemoResult:
     folder: Path
     sources: list[str]
-    hidden: list[list[int]]
+    degraded: list[str]
     systems: dict[str, SystemResult]
 
 
@@ -60,8 +61,11 @@ def run_demo(output: Path | str) -> DemoResult:
     _claim(folder)
     install_pipeline()
     logger.info(f"Drawing scenes in {folder / 'raw'}. Each command below runs in {folder}, and logs to logs/.")
-    write_scenes(folder / "raw", SPLITS)
-    write_lines(folder / _EXPERIMENT.name, read_lines(_EXPERIMENT))
+    if not (folder / "raw").exists():
+        with work_folder(folder / ".raw.partial", None) as work:
+            write_scenes(work, SPLITS)
+            move_folder(work, folder / "raw")
+    write_output(folder / _EXPERIMENT.name, _EXPERIMENT.read_bytes(), "experiment file")
     for command in (*_DATA_STEPS, f"emmt run {_EXPERIMENT.name} --jobs {min(os.cpu_count() or 1, 6)}"):
         _run(folder, command)
     try:
@@ -73,27 +77,37 @@ def run_demo(output: Path | str) -> DemoResult:
     _run(folder, f"emmt report {RUNS} -o {REPORT}")
 
     corpus, runs = Corpus.open(folder / "corpus"), Runs.open(folder / RUNS)
-    sources = corpus.sentences("test", "en")
+    sources = corpus.words("test", "en")
     hidden = [sorted(words) for words in WordClass.open(corpus, "entity", "gold").positions("test")]
-    return DemoResult(folder, sources, hidden, {name: _result(runs.of(name), sources, hidden) for name in SYSTEMS})
+    systems = {name: _result(corpus, runs.of(name), sources, hidden) for name in SYSTEMS}
+    sentences = corpus.sentences("test", "en")
+    degraded = [_hide(text, corpus.word_spans(text), words) for text, words in zip(sentences, hidden, strict=True)]
+    return DemoResult(folder, sentences, degraded, systems)
+
+
+def _hide(text: str, spans: list[tuple[int, int]], words: list[int]) -> str:
+    for start, end in (spans[word] for word in reversed(words)):
+        text = f"{text[:start]}___{text[end:]}"
+    return text
 
 
 def _claim(folder: Path) -> None:
     """The demo replaces files, so it works only in a folder of its own."""
     marker = folder / f".demo-{hash_value([__version__, SPLITS, _DATA_STEPS, read_lines(_EXPERIMENT)])[:8]}"
-    if folder.exists() and not marker.exists() and any(folder.iterdir()):
-        raise InputError(
-            f"{folder} holds files that this version of the demo did not make; remove it, or name another with -o"
-        )
-    (folder / "logs").mkdir(parents=True, exist_ok=True)
-    write_lines(marker, [])
+    if folder.exists() and not marker.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise InputError(f"{folder} holds files that this version of the demo did not make; name another with -o")
+    folder.mkdir(parents=True, exist_ok=True)
+    marker.touch()
+    (folder / "logs").mkdir(exist_ok=True)
+    check_output(folder / _EXPERIMENT.name, "experiment file")
+    check_output(folder / REPORT, "report")
 
 
 def _run(folder: Path, command: str) -> None:
     logger.info(f"$ {command}")
     _, *arguments = shlex.split(command)
     environment = {**os.environ, "PYTHONWARNINGS": "ignore", "PYTHONUTF8": "1"}
-    with (folder / "logs" / f"{arguments[0]}.log").open("wb") as log:
+    with (folder / "logs" / f"{arguments[0]}.log").open("ab") as log:
         # By module, so that the command need not be on the PATH.
         line = [sys.executable, "-m", "fairseq_emmt", *arguments]
         status = subprocess.run(line, cwd=folder, env=environment, stdout=log).returncode
@@ -101,18 +115,15 @@ def _run(folder: Path, command: str) -> None:
         raise InputError(f"emmt {arguments[0]} failed with status {status}; see the messages above")
 
 
-def _result(runs: list[Run], sources: list[str], hidden: list[list[int]]) -> SystemResult:
+def _result(corpus: Corpus, runs: list[Run], sources: list[list[str]], hidden: list[list[int]]) -> SystemResult:
     scores, translations = runs[0].scores("test"), runs[0].hypotheses("test")
     assert scores is not None and translations is not None  # `emmt run` has succeeded
     rebuilt = [lines for run in runs if (lines := run.hypotheses("reconstruction"))]
-    right = fmean(_hidden_words_right(sources, hidden, lines) for lines in rebuilt) if rebuilt else None
-    return SystemResult(Scores(**scores.values), translations, next(iter(rebuilt), None), right)
-
-
-def _hidden_words_right(sources: list[str], hidden: list[list[int]], rebuilt: list[str]) -> float:
     right = [
-        output.split()[position : position + 1] == [source.split()[position]]
-        for source, positions, output in zip(sources, hidden, rebuilt, strict=True)
+        corpus.split_words(output)[position : position + 1] == [source[position]]
+        for lines in rebuilt
+        for source, positions, output in zip(sources, hidden, lines, strict=True)
         for position in positions
     ]
-    return 100 * sum(right) / len(right)
+    share = 100 * fmean(right) if right else None
+    return SystemResult(Scores(**scores.values), translations, next(iter(rebuilt), None), share)

@@ -10,7 +10,7 @@ from pathlib import Path
 from PIL import Image, ImageDraw
 
 from fairseq_emmt.formats.corpus import NO_IMAGE
-from fairseq_emmt.formats.files import atomic_write, write_lines
+from fairseq_emmt.formats.files import write_lines
 
 SIZE = 192
 
@@ -75,8 +75,7 @@ def write_scenes(folder: Path, splits: Mapping[str, tuple[int, int]], seed: int 
     things = [Thing(*choice) for choice in itertools.product(_SIZES, _COLOURS, _SHAPES)]
     every = [Scene(*choice) for choice in itertools.product(things, _RELATIONS, things)]
     chosen = iter(rng.sample(every, sum(captions for captions, _ in splits.values())))
-    for name in ("images", "entities/Sentences", "entities/Annotations"):
-        (folder / name).mkdir(parents=True, exist_ok=True)
+    folder.mkdir(parents=True, exist_ok=True)
     for split, (captions, pictures) in splits.items():
         scenes = list(itertools.islice(chosen, captions))
         pictured = set(rng.sample(range(captions), pictures))
@@ -91,21 +90,28 @@ def write_scenes(folder: Path, splits: Mapping[str, tuple[int, int]], seed: int 
 
 def _write_picture(folder: Path, name: str, scene: Scene, rng: random.Random) -> str:
     image = Image.new("RGB", (SIZE, SIZE), _shade((235, 235, 235), rng))
-    objects = []
-    for chain, (thing, side) in enumerate(((scene.first, 1), (scene.second, -1)), 1):
+    boxes = []
+    for thing, side in ((scene.first, 1), (scene.second, -1)):
         x, y = (SIZE // 2 + side * step * 48 + rng.randint(-4, 4) for step in _RELATIONS[scene.relation][1])
         radius = _SIZES[thing.size][1] + rng.randint(-2, 2)
         _draw(ImageDraw.Draw(image), thing, x, y, radius, rng)
-        reach = radius + 3
+        boxes.append((x, y, radius + 3))
+    sentence = f"[/EN#1/other {scene.first.english()}] is {scene.relation} [/EN#2/other {scene.second.english()}] ."
+    return save_picture(folder, name, image, sentence, boxes)
+
+
+def save_picture(folder: Path, name: str, image: Image.Image, sentence: str, boxes: list[tuple[int, int, int]]) -> str:
+    """With its annotation, in Flickr30K Entities' layout. Each phrase's box is a centre and a reach."""
+    for part in ("images", "entities/Sentences", "entities/Annotations"):
+        (folder / part).mkdir(parents=True, exist_ok=True)
+    image.save(folder / "images" / f"{name}.png")
+    lines = ["<annotation>", f"<size><width>{SIZE}</width><height>{SIZE}</height></size>"]
+    for chain, (x, y, reach) in enumerate(boxes, 1):
         corners = {"xmin": x - reach, "ymin": y - reach, "xmax": x + reach, "ymax": y + reach}
         box = "".join(f"<{tag}>{value}</{tag}>" for tag, value in corners.items())
-        objects.append(f"<object><name>{chain}</name><bndbox>{box}</bndbox></object>")
-    with atomic_write(folder / "images" / f"{name}.png") as file:
-        image.save(file, "PNG")
-    size = f"<size><width>{SIZE}</width><height>{SIZE}</height></size>"
-    write_lines(folder / f"entities/Annotations/{name}.xml", ["<annotation>", size, *objects, "</annotation>"])
-    sentence = f"[/EN#1/other {scene.first.english()}] is {scene.relation} [/EN#2/other {scene.second.english()}] ."
-    write_lines(folder / f"entities/Sentences/{name}.txt", [sentence])
+        lines.append(f"<object><name>{chain}</name><bndbox>{box}</bndbox></object>")
+    (folder / f"entities/Annotations/{name}.xml").write_text("\n".join([*lines, "</annotation>\n"]), "utf-8")
+    (folder / f"entities/Sentences/{name}.txt").write_text(f"{sentence}\n", "utf-8")
     return f"{name}.png"
 
 

@@ -25,13 +25,11 @@ def summarize(result: DemoResult) -> str:
         ),
     ]
     for number in range(_EXAMPLES):
-        words = result.sources[number].split()
-        degraded = ["___" if position in result.hidden[number] else word for position, word in enumerate(words)]
         lines += [
             "",
             f"  source            {result.sources[number]}",
             f"  translation       {right.translations[number]}",
-            f"  hidden            {' '.join(degraded)}",
+            f"  hidden            {result.degraded[number]}",
             f"  right objects     {right.rebuilt and right.rebuilt[number]}",
             f"  random objects    {random.rebuilt and random.rebuilt[number]}",
         ]

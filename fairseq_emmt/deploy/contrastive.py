@@ -7,8 +7,6 @@ from typing import Any
 import torch
 from tqdm import tqdm
 
-from fairseq_emmt.deploy.image_list import find_images
-from fairseq_emmt.deploy.text import TextCodec
 from fairseq_emmt.deploy.trained import Trained
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.contrastive import Contrastive
@@ -28,7 +26,7 @@ def contrastive_of_model(
 
     A model that reads images gets those that `img.order` names, from `images` or else from the subfolder of that name.
     """
-    trained, root = Trained.load(checkpoint, corpus, subword_model), Path(folder)
+    trained, root = Trained(checkpoint, corpus, subword_model), Path(folder)
     if (inner := root / f"{trained.source_lang}-{trained.target_lang}").is_dir():
         root = inner
     paths = [root / f"src.{trained.source_lang}"]
@@ -39,6 +37,8 @@ def contrastive_of_model(
             raise InputError(f"{path} has {len(text)} lines but {paths[0]} has {len(texts[0])}")
     pictures = None
     if (fusion := fusion_of(trained.args)) and fusion.needs_image:
+        from fairseq_emmt.deploy.pictures import find_images
+
         pictures = find_images(root / "img.order", Path(images or root / "images"), len(texts[0]), str(paths[0]))
     return Contrastive.of(*zip(*perplexities(trained, list(zip(*texts, strict=True)), pictures, root), strict=True))
 
@@ -54,19 +54,12 @@ def perplexities(
 
     Each is scored alone, since a batch would change the last digits, and so the winner of a near tie.
     """
-    model, languages, source_codec = trained.model.eval(), trained.corpus.manifest["languages"], trained.codec()
-    target_codec = TextCodec(trained.target_lang, trained.source_lang, languages, trained.subword_model)
-    sides = [(source_codec, model.encoder.dictionary), (target_codec, model.decoder.dictionary)]
-    reader = None
-    if images is not None and (fusion := fusion_of(trained.args)):
-        from fairseq_emmt.deploy.pictures import PictureReader
-
-        reader = PictureReader(trained, fusion)
+    model, reader = trained.model.eval(), None if images is None else trained.picture_reader()
 
     def encode(side: int, sentence: str, line: int) -> torch.Tensor:
         """(1, length)"""
-        (codec, dictionary), limit = sides[side], trained.max_positions[side] - 1
-        if len(pieces := codec.encode(sentence)) > limit:
+        dictionary, limit = trained.dictionaries[side], trained.max_positions[side] - 1
+        if len(pieces := trained.tokenizers[side].encode(sentence)) > limit:
             raise InputError.at(name, line, f"{len(pieces):,} subwords, over this model's limit of {limit:,}")
         return torch.tensor([[*map(dictionary.index, pieces), dictionary.eos()]])
 
@@ -75,7 +68,7 @@ def perplexities(
         tokens, values = encode(0, source, line), []
         inputs: dict[str, Any] = {"src_tokens": tokens, "src_lengths": torch.tensor([tokens.size(1)])}
         if reader is not None and images is not None:
-            inputs |= reader.read([source_codec.words(source)], [images[line - 1]])
+            inputs |= reader.read([trained.tokenizers[0].tokenize(source)], [images[line - 1]])
         encoded = model.encoder(**inputs)
         for target in (encode(1, translation, line) for translation in translations):
             output = model.decoder(target.roll(1, 1), encoder_out=encoded)  # `</s>` comes first, as in training

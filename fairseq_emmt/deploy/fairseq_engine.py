@@ -1,5 +1,6 @@
 """Decoding with fairseq's own search, for any checkpoint."""
 
+import logging
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -8,12 +9,14 @@ from fairseq.data import Dictionary
 from fairseq.data.data_utils import collate_tokens
 from fairseq.sequence_generator import SequenceGenerator
 
-from fairseq_emmt.compat.storage import load_checkpoint
-from fairseq_emmt.deploy.search import LENGTH_FACTOR, LENGTH_MARGIN, Pieces, Search, length_batches
+from fairseq_emmt import register
+from fairseq_emmt.core.checkpoint import Checkpoint
+from fairseq_emmt.deploy.search import NO_SHORTLIST, Output, Pieces, Search, choose, length_batches, rescue
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.fast.search import BatchedSearch
 from fairseq_emmt.formats.exports import CHECKPOINT, Export
-from fairseq_emmt.models.saved import model_args, restore_model
-from fairseq_emmt.modules.search import BatchedSearch
+
+logger = logging.getLogger(__name__)
 
 BATCH_SENTENCES = 64
 
@@ -24,38 +27,42 @@ class FairseqEngine:
             raise InputError("--device cuda: torch finds no GPU")
         if search.threads is not None:
             torch.set_num_threads(search.threads)
-        self._model, self._device = model.to(search.device), search.device
-        generator = SequenceGenerator(
-            [model],
-            model.decoder.dictionary,
-            beam_size=search.beam,
-            len_penalty=search.length_penalty,
-            max_len_a=LENGTH_FACTOR,
-            max_len_b=LENGTH_MARGIN,
-        )
-        self._generator = BatchedSearch.replacing(generator)
+        if search.shortlist:
+            logger.warning(NO_SHORTLIST)
+        self._model, self._search = model.to(search.device), search
+        self.vocabulary = model.encoder.dictionary.symbols
 
     @classmethod
     def from_export(cls, export: Export, search: Search) -> "FairseqEngine":
-        path = export.checked(CHECKPOINT)
-        state = load_checkpoint(path)
         langs = export.meta["source_lang"], export.meta["target_lang"]
         dictionaries = [Dictionary.load(str(export.checked(f"dict.{lang}.txt"))) for lang in langs]
-        return cls(restore_model(model_args(state, path), state["model"], dictionaries, path), search)
+        register()
+        return cls(Checkpoint(export.checked(CHECKPOINT)).translator(dictionaries), search)
 
-    def translate(self, sources: Sequence[Pieces], images: Callable[[list[int]], dict] | None = None) -> list[Pieces]:
+    def translate(self, sources: Sequence[Pieces], images: Callable[[list[int]], dict] | None = None) -> list[Output]:
         """`images` gives the rest of `net_input` for the sources at some positions."""
-        source, target = self._model.encoder.dictionary, self._model.decoder.dictionary
-        outputs = {}
-        for batch in length_batches(sources, BATCH_SENTENCES):
+        source, device, beam = self._model.encoder.dictionary, self._search.device, self._search.beam
+        outputs: dict[int, Output] = {}
+        for batch, limit in length_batches(sources, self._model.max_decoder_positions() - 1, BATCH_SENTENCES):
             rows = [torch.tensor([*map(source.index, sources[position]), source.eos()]) for position in batch]
             net_input = {
-                "src_tokens": collate_tokens(rows, source.pad(), left_pad=True).to(self._device),
-                "src_lengths": torch.tensor([len(row) for row in rows], device=self._device),
+                "src_tokens": collate_tokens(rows, source.pad(), left_pad=True),
+                "src_lengths": torch.tensor([len(row) for row in rows]),
+                **(images(batch) if images else {}),
             }
-            if images is not None:
-                net_input |= {name: tensor.to(self._device) for name, tensor in images(batch).items()}
-            found = self._generator.generate([self._model], {"net_input": net_input})
-            for position, (best, *_) in zip(batch, found, strict=True):
-                outputs[position] = [target[token] for token in best["tokens"][:-1].tolist()]
+            sample = {"net_input": {name: tensor.to(device) for name, tensor in net_input.items()}}
+            found = self._decode(sample, beam, limit)
+            if beam > 1:
+                found = list(map(rescue, found, self._decode(sample, 1, limit)))
+            outputs.update(zip(batch, found, strict=True))
         return [outputs[position] for position in range(len(sources))]
+
+    def _decode(self, sample: dict[str, Any], beam: int, limit: int) -> list[Output]:
+        def output(found: dict[str, Any]) -> Output:
+            pieces = [target[token] for token in found["tokens"][:-1].tolist()]
+            return Output(len(pieces) < limit, float(found["score"]), pieces)
+
+        target = self._model.decoder.dictionary
+        generator = SequenceGenerator([self._model], target, beam_size=beam, max_len_b=limit, normalize_scores=False)
+        beams = BatchedSearch.replacing(generator).generate([self._model], sample)
+        return [choose(map(output, found), self._search.length_penalty) for found in beams]

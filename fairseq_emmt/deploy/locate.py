@@ -1,12 +1,10 @@
-"""Finding a run's checkpoint, and a checkpoint's corpus."""
+"""Finding a run's checkpoint."""
 
 import logging
-from collections.abc import Iterator
 from pathlib import Path
 
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.formats.plans import PLAN
-from fairseq_emmt.formats.runs import TRAINED, Run, Runs
+from fairseq_emmt.formats.runs import TRAINED, Run
 
 logger = logging.getLogger(__name__)
 
@@ -26,14 +24,3 @@ def find_checkpoint(path: Path) -> Path:
     inner = min((found.parent for pattern in ("*", "*/*") for found in path.glob(f"{pattern}/{TRAINED}")), default=None)
     advice = f"name one run, such as {inner}" if inner else "name a checkpoint, or a run folder that still has its own"
     raise InputError(f"{path} holds no checkpoint to use; {advice}")
-
-
-def corpus_places(checkpoint: Path, saved: Path) -> Iterator[Path]:
-    """Where a checkpoint's corpus may be. `saved` is as it was typed, usually in a folder above the checkpoint."""
-    for folder in checkpoint.resolve().parents[3:4]:  # EXPERIMENT/SYSTEM/seedN/checkpoints/FILE
-        if (folder / PLAN).is_file() and (known := Runs.open(folder).corpus()):
-            yield known.root
-    if saved.is_absolute():
-        yield saved
-    else:
-        yield from (folder / saved for folder in [*checkpoint.resolve().parents, Path()])

@@ -1,15 +1,20 @@
 """What the two decoders share: the options of a search, and its batches."""
 
-from collections.abc import Sequence
+import itertools
+import math
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import Protocol
+from typing import NamedTuple, Protocol
 
 from fairseq_emmt.errors import InputError
 
 MAX_BEAM = 200
 MAX_THREADS = 256
-# An output has at most 2n + 10 pieces for a source of n, `</s>` included, as in the recipes.
-LENGTH_FACTOR, LENGTH_MARGIN = 2, 10
+# An output may have 3n + 200 pieces for a source of n. Only a model that fails to end a sentence gets that far.
+LENGTH_FACTOR, LENGTH_MARGIN = 3, 200
+_LENGTH_STEP = 32
+GREEDY_MARGIN = math.log(10)
+NO_SHORTLIST = "this model has no shortlist, so all its vocabulary is searched; `emmt export --shortlist` looks for one"
 
 Pieces = list[str]
 
@@ -20,6 +25,7 @@ class Search:
     length_penalty: float = 1.0
     threads: int | None = None
     device: str = "cpu"
+    shortlist: bool = False
 
     def __post_init__(self) -> None:
         if not 1 <= self.beam <= MAX_BEAM:
@@ -32,16 +38,48 @@ class Search:
             raise InputError(f"--device must be cpu or cuda, not {self.device!r}")
 
 
+class Output(NamedTuple):
+    """`ended` is false for a runaway. `log_probability` is of the whole."""
+
+    ended: bool
+    log_probability: float
+    pieces: Pieces
+
+
 class Engine(Protocol):
-    def translate(self, sources: Sequence[Pieces]) -> list[Pieces]:
+    vocabulary: list[str]
+    """The source pieces."""
+
+    def translate(self, sources: Sequence[Pieces]) -> list[Output]:
         """The best output for each source, in order. No source is empty."""
 
 
-def length_batches(sources: Sequence[Pieces], max_sentences: int, max_pieces: int = 2048) -> list[list[int]]:
-    """The sources' positions, in batches of similar length, each from its longest source to its shortest."""
-    batches: list[list[int]] = []
-    for position in sorted(range(len(sources)), key=lambda position: -len(sources[position])):
-        if not batches or len(batches[-1]) >= min(max_sentences, max_pieces // len(sources[batches[-1][0]])):
-            batches.append([])
-        batches[-1].append(position)
-    return batches
+def choose(found: Iterable[Output], length_penalty: float) -> Output:
+    """fairseq's ranking, but with runaways last."""
+    return max(found, key=lambda one: (one.ended, one.log_probability / (len(one.pieces) + 1) ** length_penalty))
+
+
+def rescue(best: Output, greedy: Output) -> Output:
+    """Beam search stops once `beam` outputs have ended, however unlikely they are.
+
+    A confident model then loses words, so the greedy output is taken if it is both longer and far likelier.
+    """
+    likelier = greedy.log_probability > best.log_probability + GREEDY_MARGIN
+    return greedy if greedy.ended and likelier and len(greedy.pieces) > len(best.pieces) else best
+
+
+def output_limit(source: Pieces, model_limit: int) -> int:
+    """The most pieces of a translation. The source's length is rounded up, so that a whole batch has one limit."""
+    return min(LENGTH_FACTOR * _LENGTH_STEP * math.ceil(len(source) / _LENGTH_STEP) + LENGTH_MARGIN, model_limit)
+
+
+def length_batches(
+    sources: Sequence[Pieces], model_limit: int, max_sentences: int, max_pieces: int = 2048
+) -> Iterator[tuple[list[int], int]]:
+    """The sources' positions, in batches from the longest to the shortest, each with its `output_limit`."""
+    order = sorted(range(len(sources)), key=lambda position: -len(sources[position]))
+    for limit, group in itertools.groupby(order, lambda position: output_limit(sources[position], model_limit)):
+        positions = list(group)
+        size = max(1, min(max_sentences, max_pieces // len(sources[positions[0]])))
+        for start in range(0, len(positions), size):
+            yield positions[start : start + size], limit

@@ -1,6 +1,7 @@
 """The few target pieces worth scoring for a sentence, as CTranslate2's vocabulary map.
 
-The output layer and its softmax are much of a small model's decoding time.
+The output layer and its softmax are much of a small model's decoding time. CTranslate2 joins the lists of a batch's
+sentences, so a translation then depends on its neighbours, and a shortlist is used only when asked for.
 """
 
 import logging
@@ -12,17 +13,17 @@ from typing import Any
 
 import numpy as np
 from fairseq.data import Dictionary
-from sacrebleu.metrics import BLEU
 from scipy import sparse
 
+from fairseq_emmt.core.bleu import bleu_metric
 from fairseq_emmt.deploy.ct2_engine import CT2Engine
 from fairseq_emmt.deploy.search import Search
 from fairseq_emmt.deploy.trained import Trained
+from fairseq_emmt.formats.exports import SHORTLIST
 from fairseq_emmt.formats.files import write_lines
 
 logger = logging.getLogger(__name__)
 
-MAP = "vmap.txt"
 MAX_TRAINING_PAIRS = 200_000
 MIN_VALID_PAIRS, MAX_VALID_PAIRS = 100, 2_000
 # BLEU alone is noisy enough to pass a harmful list by luck, so most sentences must also stay as they were.
@@ -85,28 +86,30 @@ def tune_shortlist(trained: Trained, folder: Path) -> dict[str, Any] | None:
     Returns its size and its effect there, or None if the model is left without one.
     """
     corpus, langs = trained.corpus, (trained.source_lang, trained.target_lang)
-    dictionaries = trained.model.encoder.dictionary, trained.model.decoder.dictionary
-    sizes = [size for size in SIZES if 2 * size.common <= len(dictionaries[1])]
+    sizes = [size for size in SIZES if 2 * size.common <= len(trained.dictionaries[1])]
     if not sizes or "valid" not in corpus.splits or langs[0] == langs[1]:
         return None
-    codec, limits = trained.codec(pretokenized=True), trained.max_positions
+    (reader, writer), limits = trained.tokenizers, trained.max_positions
     pairs = zip(*(corpus.sentences("valid", lang)[:MAX_VALID_PAIRS] for lang in langs), strict=True)
-    usable = [(pieces, target) for source, target in pairs if 0 < len(pieces := codec.encode(source)) < limits[0]]
+    segmented = ((reader.segment(source).pieces, target) for source, target in pairs)
+    usable = [(pieces, target) for pieces, target in segmented if 0 < len(pieces) < limits[0]]
     if len(usable) < MIN_VALID_PAIRS:
         logger.info(f"no shortlist: checking one takes {MIN_VALID_PAIRS} validation pairs, and there are {len(usable)}")
         return None
     sources, references = zip(*usable, strict=True)
+    metric = bleu_metric(corpus.bleu_tokenizer(langs[1]))
 
     def decode(shortlist: bool) -> tuple[list[str], float]:
-        outputs = list(map(codec.decode, CT2Engine(folder, limits[1] - 1, Search(), shortlist).translate(sources)))
-        return outputs, BLEU(tokenize="none", force=True).corpus_score(outputs, [references]).score
+        engine = CT2Engine(folder, limits[1] - 1, Search(shortlist=shortlist))
+        outputs = [writer.merge(output.pieces) for output in engine.translate(sources)]
+        return outputs, metric.corpus_score(outputs, [references]).score
 
     logger.info(f"choosing a shortlist on {len(sources):,} validation sentences")
     full, full_bleu = decode(shortlist=False)
     source_ids, target_ids = (trained.token_ids("train", lang, MAX_TRAINING_PAIRS) for lang in langs)
-    table = Cooccurrence(source_ids, target_ids, *dictionaries)
+    table = Cooccurrence(source_ids, target_ids, *trained.dictionaries)
     for size in sizes:
-        write_lines(folder / MAP, table.vocabulary_map(size))
+        write_lines(folder / SHORTLIST, table.vocabulary_map(size))
         outputs, bleu = decode(shortlist=True)
         unchanged = sum(map(operator.eq, outputs, full)) / len(full)
         logger.info(
@@ -115,5 +118,5 @@ def tune_shortlist(trained: Trained, folder: Path) -> dict[str, Any] | None:
         )
         if full_bleu - bleu <= MAX_BLEU_LOSS and unchanged >= MIN_UNCHANGED:
             return {**asdict(size), "valid_bleu": bleu, "valid_bleu_without": full_bleu, "unchanged": unchanged}
-    (folder / MAP).unlink()
+    (folder / SHORTLIST).unlink()
     return None

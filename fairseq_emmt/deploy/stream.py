@@ -1,41 +1,85 @@
 """Translating a stream of lines in bounded memory."""
 
+import logging
 from collections.abc import Iterator
 from io import BufferedIOBase
+from pathlib import Path
 from typing import BinaryIO
 
-from fairseq_emmt.deploy.translator import MAX_CHARACTERS, Translator
+from fairseq_emmt.deploy.translator import MAX_CHARACTERS, TooLong, Translator
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.text import decode_lines
 
+logger = logging.getLogger(__name__)
+
 _BLOCK_BYTES = 1 << 16
 _MAX_LINE_BYTES = 4 * MAX_CHARACTERS
+_LINES_WITH_IMAGES = 256
+
+_Block = tuple[list[str], list[Path | None] | None]
 
 
-def translate_stream(translator: Translator, source: BufferedIOBase, target: BinaryIO, name: object) -> int:
-    """Write one line for each line of `source`, and return their number. `name` is for messages."""
-    done = 0
-    for lines in line_blocks(source, name):
-        outputs = translator.translate(lines, name=name, first_line=done + 1)
-        target.write("".join(f"{output}\n" for output in outputs).encode())
+def translate_stream(
+    translator: Translator,
+    source: BufferedIOBase,
+    target: BinaryIO,
+    name: str,
+    image_list: Path | None = None,
+    image_folder: Path | None = None,
+) -> None:
+    """Write one line for each line of `source`. One that is too long is left empty, and refused at the end.
+
+    `name` is for messages. `image_list` names files in `image_folder`, which is by default its own.
+    """
+    blocks: Iterator[_Block] = ((lines, None) for lines in line_blocks(source, name))
+    if image_list is not None and translator.needs_images:
+        blocks = _with_images(source, name, image_list, image_folder or image_list.parent)
+    done = too_long = 0
+    for lines, images in blocks:
+        try:
+            outputs = translator.translate(lines, images=images, name=name, first_line=done + 1)
+        except TooLong as error:
+            logger.error(error)
+            outputs, too_long = error.translations, too_long + len(error.problems)
+        data = "".join(f"{output}\n" for output in outputs).encode()
+        while data:  # an unbuffered file may take only a part, and fails at the next write
+            data = data[target.write(data) :]
         target.flush()
         done += len(lines)
-    return done
+    if too_long:
+        raise InputError(f"{name}: {too_long:,} of {done:,} lines were too long, and are empty in the output")
+
+
+def _with_images(source: BufferedIOBase, name: str, image_list: Path, folder: Path) -> Iterator[_Block]:
+    """Nothing is given until all lines are known to be in step with their images."""
+    from fairseq_emmt.deploy.pictures import find_images
+
+    lines = [line for block in line_blocks(source, name) for line in block]
+    sentences = max((number for number, line in enumerate(lines, 1) if line.strip()), default=0)
+    paths = find_images(image_list, folder, sentences, name) + [None] * (len(lines) - sentences)
+    if without := sum(path is None and bool(line.strip()) for path, line in zip(paths, lines, strict=True)):
+        logger.warning(f"{without:,} of {len(lines):,} sentences have no image")
+    for start in range(0, len(lines), _LINES_WITH_IMAGES):
+        yield lines[start : start + _LINES_WITH_IMAGES], paths[start : start + _LINES_WITH_IMAGES]
 
 
 def line_blocks(source: BufferedIOBase, name: object) -> Iterator[list[str]]:
     """The whole lines that have arrived so far, so that a person or a program may wait for each answer."""
-    rest, line = b"", 1
+    rest, line, skipping = b"", 1, False
     while block := source.read1(_BLOCK_BYTES):
+        if skipping:
+            _, line_end, block = block.partition(b"\n")
+            skipping = not line_end
         whole, line_end, rest = (rest + block).rpartition(b"\n")
         if line_end:
             lines = _decode(whole + line_end, name, line)
             line += len(lines)
             yield lines
         if len(rest) > _MAX_LINE_BYTES:
-            raise InputError.at(
-                name, line, f"over the limit of {MAX_CHARACTERS:,} characters; give one sentence a line"
-            )
+            yield ["?" * (MAX_CHARACTERS + 1)]  # stands for the line, which is not kept
+            rest, line, skipping = b"", line + 1, True
+    if line == 1:  # as in `read_lines`, a file with no line feed may end its lines with carriage returns
+        rest = rest.replace(b"\r", b"\n")
     if lines := _decode(rest, name, line):
         yield lines
 

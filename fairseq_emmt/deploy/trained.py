@@ -1,67 +1,89 @@
-"""A checkpoint together with the corpus that holds its dictionaries, subwords and tokenisation."""
+"""A checkpoint made ready to translate. One that does not carry its dictionaries and tokenisers needs its corpus."""
 
 import logging
-from dataclasses import dataclass
+from collections.abc import Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-from fairseq.data import Dictionary
 from fairseq.data.data_utils import load_indexed_dataset
 
-from fairseq_emmt.compat.storage import load_checkpoint
-from fairseq_emmt.deploy.locate import corpus_places, find_checkpoint
-from fairseq_emmt.deploy.text import TextCodec
+from fairseq_emmt import register
+from fairseq_emmt.core.checkpoint import Checkpoint, Side
+from fairseq_emmt.core.tokenizer import Tokenizer
+from fairseq_emmt.deploy.locate import find_checkpoint
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.formats.checkpoints import fits_dictionaries, refuse_untrained
+from fairseq_emmt.formats.checkpoints import fits_dictionaries, record_of, refuse_untrained
 from fairseq_emmt.formats.corpus import MANIFEST, Corpus, binary_prefix
-from fairseq_emmt.formats.exports import SUBWORD_FILES
-from fairseq_emmt.models.saved import model_args, restore_model, task_setting
+from fairseq_emmt.formats.fusion import fusion_of
+from fairseq_emmt.formats.plans import PLAN
+from fairseq_emmt.formats.runs import Runs
 
 logger = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
 class Trained:
-    """`subword_model` is None where the source is whole words."""
+    """`tokenizers` and `dictionaries` are the source's and the target's."""
 
-    path: Path
-    args: Any
-    model: Any
-    corpus: Corpus
-    source_lang: str
-    target_lang: str
-    subword_model: Path | None
-
-    @classmethod
-    def load(
-        cls, path: Path | str, corpus: Path | str | None = None, subword_model: Path | str | None = None
-    ) -> "Trained":
-        """`path` is a checkpoint or a run folder. `corpus` is needed only if the corpus has moved."""
+    def __init__(
+        self, path: Path | str, corpus: Path | str | None = None, subword_model: Path | str | None = None
+    ) -> None:
+        """`path` is a checkpoint or a run folder."""
         path = find_checkpoint(Path(path))
-        state = load_checkpoint(path)
-        args = model_args(state, path)
-        refuse_untrained(path, args)
-        found = _find_corpus(path, state, args) if corpus is None else _open_corpus(Path(corpus))
-        source_lang, target_lang = _languages(found, state)
-        dictionaries = _dictionaries(found, source_lang, target_lang)
-        if not fits_dictionaries(args, dictionaries):
-            raise InputError(f"{path} was trained with other dictionaries than {found.root} has; give its own --corpus")
-        model = restore_model(args, state["model"], dictionaries, path)
-        subwords = _find_subword_model(found, source_lang, subword_model)
-        trained = cls(path, args, model, found, source_lang, target_lang, subwords)
+        register()
+        self._checkpoint = checkpoint = Checkpoint(path)
+        self.path, self.args, self._given_corpus = path, checkpoint.args, corpus
+        refuse_untrained(path, self.args)
+        if broken := next((name for name, value in checkpoint.weights.items() if not value.isfinite().all()), None):
+            raise InputError(
+                f"{path}: training diverged, and left NaN or infinity in {broken}; "
+                "use an earlier checkpoint, or train again with a lower --lr"
+            )
+        sides = checkpoint.sides if checkpoint.sides and corpus is None else self._sides_in(self.corpus)
+        self.tokenizers, self.dictionaries = [side.tokenizer for side in sides], [side.dictionary() for side in sides]
+        self.source_lang, self.target_lang = (tokenizer.lang for tokenizer in self.tokenizers)
+        self.model = checkpoint.translator(self.dictionaries)
         if subword_model is not None:
-            trained._check_subword_model()
-        return trained
+            self._use_subword_model(Path(subword_model))
+        self.tokenizers[0].segment("")  # refuses now if its subword model is missing
 
     @property
     def max_positions(self) -> list[int]:
         """The longest source and output, in pieces with `</s>`."""
         return [int(limit) for limit in self.model.max_positions()]
 
-    def codec(self, pretokenized: bool = False) -> TextCodec:
-        languages = self.corpus.manifest["languages"]
-        return TextCodec(self.source_lang, self.target_lang, languages, self.subword_model, pretokenized)
+    @property
+    def carrying(self) -> str | None:
+        """How numbers and names reach its output: it was `taught` stand-ins, is a `public` model, or neither."""
+        taught = (record_of(self.args) or {"data": {}})["data"].get("stand_ins")
+        return "taught" if taught else "public" if self.args.arch == "emmt_pretrained" else None
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        """The one that was given, or else the one of training. It is looked for only when it is needed."""
+        if self._given_corpus is not None:
+            root = Path(self._given_corpus)  # users who know fairseq will name the `bin` folder
+            return Corpus.open(root.parent if root.name == "bin" and not (root / MANIFEST).exists() else root)
+        for root in self._corpus_places():
+            if (root / MANIFEST).is_file():
+                try:
+                    self._sides_in(corpus := Corpus.open(root))
+                    return corpus
+                except InputError as error:
+                    logger.warning(f"passed over {root}: {error}")
+        raise InputError(
+            f"{self.path} was trained on {self._checkpoint.task.get('data')}, and no corpus with its dictionaries is "
+            "there now; name the folder with --corpus. `emmt prepare --from-bin` makes one from stock binaries"
+        )
+
+    def picture_reader(self) -> Any:
+        """None for a model that translates without images."""
+        if not ((fusion := fusion_of(self.args)) and fusion.needs_image):
+            return None
+        from fairseq_emmt.deploy.pictures import PictureReader
+
+        return PictureReader(self.path, self.tokenizers[0], fusion)
 
     def token_ids(self, split: str, lang: str, limit: int) -> list[np.ndarray]:
         """The first `limit` sentences of one side of a split, without `</s>`."""
@@ -73,62 +95,36 @@ class Trained:
             rows.prefetch(lines)
         return [rows[line].numpy()[:-1] for line in lines]
 
-    def _check_subword_model(self) -> None:
-        """Another corpus's model would run without a fault, and translate badly."""
-        index, codec = self.model.encoder.dictionary.index, self.codec(pretokenized=True)
-        rows = self.token_ids("train", self.source_lang, 200)
-        pairs = zip(self.corpus.sentences("train", self.source_lang), rows, strict=False)
-        same = sum([*map(index, codec.encode(sentence))] == row.tolist() for sentence, row in pairs)
+    def _corpus_places(self) -> Iterator[Path]:
+        for folder in self.path.resolve().parents[3:4]:  # EXPERIMENT/SYSTEM/seedN/checkpoints/FILE
+            if (folder / PLAN).is_file() and (known := Runs.open(folder).corpus()):
+                yield known.root
+        yield from (folder.parent for folder in self._checkpoint.data_folders())
+
+    def _sides_in(self, corpus: Corpus) -> list[Side]:
+        sides = [Side.of(corpus, lang) for lang in self._checkpoint.languages((corpus.source_lang, corpus.target_lang))]
+        if not fits_dictionaries(self.args, [side.dictionary() for side in sides]):
+            raise InputError(
+                f"{self.path} was trained with other dictionaries than {corpus.root} has; give its own --corpus"
+            )
+        return sides
+
+    def _use_subword_model(self, path: Path) -> None:
+        """Another corpus's model would run without a fault, and translate badly, so compare it with the binaries."""
+        settings = self.tokenizers[0].settings
+        if settings["subwords"] == "none":
+            raise InputError(f"--subword-model: {self.path} reads whole words")
+        self.tokenizers[0] = tokenizer = Tokenizer(self.source_lang, settings, path.read_bytes(), path)
+        try:
+            corpus = self.corpus
+        except InputError:
+            logger.warning(f"{path} cannot be checked without the corpus; if you still have that, give --corpus")
+            return
+        rows, index = self.token_ids("train", self.source_lang, 200), self.dictionaries[0].index
+        pairs = zip(corpus.sentences("train", self.source_lang), rows, strict=False)
+        same = sum([*map(index, tokenizer.segment(sentence).pieces)] == row.tolist() for sentence, row in pairs)
         if 2 * same < len(rows):
             raise InputError(
-                f"{self.subword_model} splits only {same} of {len(rows)} training sentences as "
-                f"{self.corpus.root} has them; give the subword model that made its binaries"
+                f"{path} splits only {same} of {len(rows)} training sentences as "
+                f"{corpus.root} has them; give the subword model that made its binaries"
             )
-
-
-def _languages(corpus: Corpus, state: dict[str, Any]) -> tuple[str, str]:
-    source = task_setting(state, "source_lang") or corpus.source_lang
-    target = task_setting(state, "target_lang") or corpus.target_lang
-    return source, source if task_setting(state, "paraphraser") else target
-
-
-def _dictionaries(corpus: Corpus, *langs: str) -> list[Dictionary]:
-    for lang in langs:
-        corpus.language(lang)
-    return [Dictionary.load(str(corpus.checked(f"bin/dict.{lang}.txt"))) for lang in langs]
-
-
-def _open_corpus(path: Path) -> Corpus:
-    """Users who know fairseq will name the `bin` folder."""
-    inside = path.name == "bin" and not (path / MANIFEST).exists()
-    return Corpus.open(path.parent if inside else path)
-
-
-def _find_corpus(path: Path, state: dict[str, Any], args: Any) -> Corpus:
-    data = Path(task_setting(state, "data") or "bin")
-    for root in corpus_places(path, data.parent):
-        if (root / MANIFEST).is_file():
-            try:
-                corpus = Corpus.open(root)
-                if fits_dictionaries(args, _dictionaries(corpus, *_languages(corpus, state))):
-                    return corpus
-            except InputError as error:
-                logger.warning(f"passed over {root}: {error}")
-    raise InputError(
-        f"{path} was trained on {data}, and no corpus with its dictionaries is there now; name the folder with "
-        "--corpus. `emmt prepare --from-bin` makes one from stock binaries"
-    )
-
-
-def _find_subword_model(corpus: Corpus, lang: str, given: Path | str | None) -> Path | None:
-    marks = corpus.language(lang)["subwords"]
-    if marks == "none":
-        if given is not None:
-            raise InputError(f"--subword-model: the {lang} side of {corpus.root} is whole words")
-        return None
-    if given is not None:
-        return Path(given)
-    if f"bin/{SUBWORD_FILES[marks]}" not in corpus.manifest["files"]:
-        kind = "SentencePiece model" if marks == "sentencepiece" else "subword-nmt codes"
-        raise InputError(f"{corpus.root} was made from binaries, so give the {kind} that made them: --subword-model")
-    return corpus.checked(f"bin/{SUBWORD_FILES[marks]}")

@@ -69,7 +69,7 @@ def add_entity_accuracy(runs: Runs, corpus: Corpus, entities: str | None = None)
 
 def add_meteor(runs: Runs, corpus: Corpus, folder: Path | str) -> int:
     """Score each test output that lacks it. Returns how many did. Raises `MeteorUnavailable` with the reason."""
-    program = MeteorProgram(folder, corpus.target_lang)
+    program = MeteorProgram(folder, corpus.target_lang, raw=not corpus.is_tokenized(corpus.target_lang))
     settings = {"meteor_signature": program.signature}
     todo = [output for output in _outputs(runs, corpus) if output.lacks(METEOR, settings)]
     for output in tqdm(todo, "METEOR", unit="output", delay=2):

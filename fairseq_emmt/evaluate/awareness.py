@@ -1,20 +1,15 @@
 """The awareness test (Elliott 2018): do sentences score better with their own images than with shuffled ones?"""
 
-import logging
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
-from sacrebleu.metrics import CHRF
 from scipy import stats
 
-from fairseq_emmt.evaluate.hypotheses import check_same_lines, read_numbers, read_with_references
-from fairseq_emmt.evaluate.meteor import MeteorProgram, MeteorUnavailable
-from fairseq_emmt.evaluate.score import language_of
-
-logger = logging.getLogger(__name__)
+from fairseq_emmt.evaluate.hypotheses import read_numbers, read_outputs
+from fairseq_emmt.evaluate.score import Scorer
 
 
 @dataclass(frozen=True)
@@ -70,25 +65,6 @@ def awareness_of_outputs(
     lang: str | None = None,
 ) -> Awareness:
     """From translations, by each sentence's METEOR if that program can run, and otherwise by its chrF."""
-    paths = [congruent, *incongruent]
-    pairs = [pair for path in paths for pair in zip(*read_with_references(path, reference, subset), strict=True)]
-    if subset:
-        check_same_lines(paths)
-    unique = list(dict.fromkeys(pairs))
-    metric, values = _sentence_scores(unique, meteor, lang or language_of(reference))
-    of_pair = dict(zip(unique, values, strict=True))
-    right, *wrong = np.reshape([of_pair[pair] for pair in pairs], (len(paths), -1)).tolist()
+    outputs, references = read_outputs([congruent, *incongruent], reference, subset)
+    metric, (right, *wrong) = Scorer(reference, references, lang, meteor=meteor).sentence_scores(outputs)
     return awareness_test(right, wrong, metric)
-
-
-def _sentence_scores(pairs: list[tuple[str, str]], meteor: Path | str | None, lang: str) -> tuple[str, list[float]]:
-    """The metric's name, and scores from 0 to 1."""
-    if meteor is not None:
-        try:
-            program = MeteorProgram(meteor, lang)
-            return f"METEOR {program.signature}", program.score(*zip(*pairs, strict=True))[1]
-        except MeteorUnavailable as error:
-            logger.warning(f"no METEOR, so chrF is used: {error}")
-    chrf = CHRF()
-    values = [chrf.sentence_score(output, [reference]).score / 100 for output, reference in pairs]
-    return f"chrF {chrf.get_signature()}", values

@@ -44,12 +44,12 @@ def box_accuracy(
     found = EntitySet.open(data, entities)
     images, boxes = set(), 0
     pairs: list[tuple[Box, Box]] = []
-    for caption, sentence in zip(found.read(split), data.sentences(split, data.source_lang), strict=True):
+    for caption, words in zip(found.read(split), data.words(split, data.source_lang), strict=True):
         if caption.image is None or not caption.boxes or gold.missing(caption.image):
             continue
         images.add(caption.image)
         boxes += len(caption.boxes)
-        truths = gold.phrases(caption.image, sentence.split()) or []
+        truths = gold.phrases(caption.image, words) or []
         pairs += [
             (phrase.box, union(truth.boxes))
             for phrase in caption.phrases

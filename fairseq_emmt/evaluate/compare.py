@@ -6,8 +6,8 @@ from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from fairseq_emmt.evaluate.hypotheses import check_same_lines
-from fairseq_emmt.evaluate.score import Scores, score, sentence_counts
+from fairseq_emmt.evaluate.hypotheses import read_outputs
+from fairseq_emmt.evaluate.score import Scorer, Scores
 from fairseq_emmt.evaluate.significance import paired_tests
 
 
@@ -32,8 +32,9 @@ class Spread:
 
 @dataclass(frozen=True)
 class Comparison:
-    """`gain` and `p_value` are of BLEU, and None without a baseline."""
+    """`translations` are the first run's. `gain` and `p_value` are of BLEU, and None without a baseline."""
 
+    translations: list[str]
     runs: list[Scores]
     baseline: list[Scores]
     gain: float | None = None
@@ -51,17 +52,17 @@ def compare(
     baseline: Sequence[Path | str],
     reference: Path | str,
     *,
-    meteor: Path | str | None = None,
-    lang: str | None = None,
+    subset: bool = False,
     **options: Any,
 ) -> Comparison:
-    """Score one file for each seed of a system and of its baseline, if any. The options are those of `score`."""
-    sides = (hypotheses, baseline)
-    ours, theirs = ([score(path, reference, meteor=meteor, lang=lang, **options) for path in side] for side in sides)
-    if options.get("subset"):
-        check_same_lines([*hypotheses, *baseline])
+    """Score one file for each seed of a system and of its baseline, if any. The options are `Scorer`'s."""
+    paths, count = [*hypotheses, *baseline], len(hypotheses)
+    outputs, references = read_outputs(paths, reference, subset)
+    scorer = Scorer(reference, references, **options)
+    scores = list(map(scorer.scores, outputs, paths))
+    ours, theirs = scores[:count], scores[count:]
     if not theirs:
-        return Comparison(ours, theirs)
-    first, second = ([sentence_counts(path, reference, **options) for path in side] for side in sides)
+        return Comparison(outputs[0], ours, theirs)
+    counts = list(map(scorer.counts, outputs))
     gain = fmean(run.bleu for run in ours) - fmean(run.bleu for run in theirs)
-    return Comparison(ours, theirs, gain, paired_tests([(first, second)])[0])
+    return Comparison(outputs[0], ours, theirs, gain, paired_tests([(counts[:count], counts[count:])])[0])

@@ -9,7 +9,7 @@ from statistics import fmean
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.align import Links, align, aligner_name
-from fairseq_emmt.evaluate.hypotheses import read_with_references
+from fairseq_emmt.evaluate.hypotheses import read_outputs
 from fairseq_emmt.evaluate.mismatch import mismatches
 from fairseq_emmt.evaluate.words import WordClass
 from fairseq_emmt.formats.corpus import Corpus
@@ -79,13 +79,12 @@ def entity_accuracy(
     """The mean over one file of translations for each seed of a system, and of its baseline."""
     data = Corpus.open(corpus)
     data.check_splits([split])
-    chosen, outputs = WordClass.open(data, words, entities), []
-    for path in [*hypotheses, *baseline]:
-        lines, references = read_with_references(path, data.checked(f"text/{split}.{data.target_lang}"))
+    chosen, paths = WordClass.open(data, words, entities), [*hypotheses, *baseline]
+    outputs, references = read_outputs(paths, data.checked(f"text/{split}.{data.target_lang}"))
+    for path, lines in zip(paths, outputs, strict=True):
         for problem in mismatches(lines, references):
             logger.warning(f"{path}: the output {problem}")
-        outputs.append((split, lines))
-    counts = count_right(chosen, outputs)
+    counts = count_right(chosen, [(split, lines) for lines in outputs])
     ours = Accuracy.of(counts[: len(hypotheses)])
     facts = (aligner_name(), chosen.name, counts[0].entity_words, counts[0].other_words, ours)
     if not baseline:
@@ -106,11 +105,12 @@ def count_right(words: WordClass, outputs: Sequence[tuple[str, Sequence[str]]]) 
         if not any(chosen):
             raise InputError(f"{split} of {corpus.root} has no {words.name} words")
     sources, references = (
-        {split: _words(corpus.sentences(split, lang)) for split in corpus.splits}
+        {split: _words(corpus, corpus.sentences(split, lang), lang) for split in corpus.translated}
         for lang in (corpus.source_lang, corpus.target_lang)
     )
-    training = [pair for split in corpus.splits for pair in zip(sources[split], references[split], strict=True)]
-    texts = [(split, references[split]) for split in positions] + [(split, _words(lines)) for split, lines in outputs]
+    training = [pair for split in corpus.translated for pair in zip(sources[split], references[split], strict=True)]
+    texts = [(split, references[split]) for split in positions]
+    texts += [(split, _words(corpus, lines, corpus.target_lang)) for split, lines in outputs]
     logger.info(f"Training {aligner_name()} on {len(training):,} pairs, to align {len(outputs)} outputs")
     pairs = [pair for split, text in texts for pair in zip(sources[split], text, strict=True)]
     links = iter(align(pairs, training))
@@ -119,8 +119,8 @@ def count_right(words: WordClass, outputs: Sequence[tuple[str, Sequence[str]]]) 
     return [_count(positions[split], wanted[split], next(translations)) for split, _ in outputs]
 
 
-def _words(sentences: Sequence[str]) -> list[list[str]]:
-    return [sentence.lower().split() for sentence in sentences]
+def _words(corpus: Corpus, sentences: Sequence[str], lang: str) -> list[list[str]]:
+    return [[word.lower() for word in corpus.split_words(sentence, lang)] for sentence in sentences]
 
 
 def _translations(target: Sequence[str], links: Links) -> dict[int, set[str]]:

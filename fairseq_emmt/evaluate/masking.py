@@ -22,6 +22,7 @@ from fairseq_emmt.prepare.corpus_writer import write_corpus
 logger = logging.getLogger(__name__)
 
 MASK = "<unk>"  # in every dictionary, so the copy and the corpus can share checkpoints
+_SETS = ("entities", "features")
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,9 @@ def mask_corpus(
     data, root = Corpus.open(corpus), Path(output)
     if root.resolve() == data.root.resolve():
         raise InputError(f"{root} is the corpus itself; name another folder with -o")
+    for path in (root / kind / name for kind in _SETS for name in data.names(kind)):
+        if os.path.lexists(path) and not any(path.rglob("meta.json")):
+            raise InputError(f"{path} exists, and emmt did not make it; name another folder with -o")
     chosen = WordClass.open(data, words, entities)
     splits = [split for split in data.splits if split in ("train", "valid") or chosen.covers(split)]
     if left_out := [split for split in data.splits if split not in splits]:
@@ -65,7 +69,7 @@ def mask_corpus(
     }
     _copy_sets(data, write_corpus(root, (data.source_lang, data.target_lang), request, fill, overwrite), overwrite)
     return {
-        split: Masked(sum(map(len, captions)), sum(len(s.split()) for s in data.sentences(split, data.source_lang)))
+        split: Masked(sum(map(len, captions)), sum(map(len, data.words(split, data.source_lang))))
         for split, captions in positions.items()
     }
 
@@ -75,10 +79,11 @@ def _mask_split(corpus: Corpus, split: str, positions: list[frozenset[int]], fol
     from fairseq.data import Dictionary, data_utils, indexed_dataset
 
     lang = corpus.source_lang
-    sentences = (
-        " ".join(MASK if number in hidden else word for number, word in enumerate(sentence.split()))
-        for sentence, hidden in zip(corpus.sentences(split, lang), positions, strict=True)
-    )
+    sentences = corpus.sentences(split, lang)
+    for line, chosen in enumerate(positions):
+        spans = corpus.word_spans(sentences[line])
+        for start, end in (spans[number] for number in sorted(chosen, reverse=True)):
+            sentences[line] = sentences[line][:start] + MASK + sentences[line][end:]
     write_lines(folder / "text" / f"{split}.{lang}", sentences)
 
     token_words = corpus.token_words(split)
@@ -99,7 +104,7 @@ def _mask_split(corpus: Corpus, split: str, positions: list[frozenset[int]], fol
 
 
 def _copy_sets(corpus: Corpus, masked: Corpus, overwrite: bool) -> None:
-    for kind in ("entities", "features"):
+    for kind in _SETS:
         for name in corpus.names(kind):
             if overwrite or name not in masked.names(kind):
                 with work_folder(masked.root / f".mask-{kind}.partial", name) as work:

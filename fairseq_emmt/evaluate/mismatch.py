@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Sequence
 
-_SUBWORD_MARK = re.compile(r"▁|@@(?: |$)")
 _ATTACHED = re.compile(r"\w[.,!?](?: |$)")
 _DETACHED = re.compile(r" [.,!?](?: |$)")
 # Each pair is one thing, written in two ways.
@@ -21,9 +20,6 @@ def mismatches(outputs: Sequence[str], references: Sequence[str]) -> list[str]:
         return shares(lambda line: text in line.replace(without, ""))
 
     found = []
-    ours, theirs = shares(_SUBWORD_MARK.search)
-    if ours > theirs:
-        found.append("seems to hold subword marks; decode with --post-process to remove them")
     ours, theirs = shares(lambda line: line != line.lower())
     if abs(ours - theirs) > 0.5:
         found.append(f"differs in casing: {ours:.0%} of its lines hold a capital, and {theirs:.0%} of the reference's")

@@ -10,7 +10,8 @@ from contextlib import contextmanager, redirect_stdout
 @contextmanager
 def quiet_fairseq() -> Iterator[None]:
     """fairseq's commands log every step to standard output, from the moment that they are imported."""
-    loggers = [logging.getLogger(name) for name in ("fairseq", "fairseq_cli", "fairseq_emmt.tasks")]
+    tasks = (f"fairseq_emmt.{name}" for name in ("core", "reconstruction", "fusion", "mixture"))
+    loggers = [logging.getLogger(name) for name in ("fairseq", "fairseq_cli", *tasks)]
     levels = [logger.level for logger in loggers]
     for logger in loggers:
         logger.setLevel(logging.WARNING)

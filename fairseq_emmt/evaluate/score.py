@@ -1,18 +1,19 @@
 """`emmt score`: BLEU and chrF from sacrebleu, and METEOR from its own program, with their signatures."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 import numpy as np
-from sacrebleu.metrics import BLEU, CHRF
+from sacrebleu.metrics import CHRF
 
-from fairseq_emmt.errors import InputError
-from fairseq_emmt.evaluate.hypotheses import read_with_references
+from fairseq_emmt.core.bleu import bleu_metric
+from fairseq_emmt.evaluate.hypotheses import read_outputs
 from fairseq_emmt.evaluate.meteor import MeteorProgram, MeteorUnavailable
 from fairseq_emmt.evaluate.mismatch import mismatches
-from fairseq_emmt.formats.corpus import MANIFEST, Corpus
-from fairseq_emmt.formats.text import squeeze
+from fairseq_emmt.formats.corpus import MANIFEST, Corpus, guess_bleu_tokenizer
 
 logger = logging.getLogger(__name__)
 
@@ -33,77 +34,97 @@ class Scores:
     warnings: list[str] = field(default_factory=list)
 
 
-def score(
-    hypotheses: Path | str,
-    reference: Path | str,
-    *,
-    tokenize: str | None = None,
-    subset: bool = False,
-    meteor: Path | str | None = None,
-    lang: str | None = None,
-) -> Scores:
-    """Score a file of translations, or fairseq-generate's output, against a reference file.
+class Scorer:
+    """Scores translations against `references`, which are lines of the file `reference`.
 
-    Text counts as tokenised already, as Multi30K is scored, unless `tokenize` is given or the reference is in
-    a corpus of raw text. `subset` scores only the lines that fairseq-generate decoded. `meteor` is the folder of
-    Meteor 1.5, and `lang` its language, if the reference's name does not end in it.
+    `lang` is their language, if the file's name does not end in it. `tokenize` replaces the language's tokeniser.
+    `meteor` is the folder of Meteor 1.5.
     """
-    outputs, references = read_with_references(hypotheses, reference, subset)
-    warnings = [f"the output {problem}" for problem in mismatches(outputs, references)]
-    bleu, chrf = _bleu(Path(reference), tokenize), CHRF()
-    result = bleu.corpus_score(outputs, [references])
-    meteor_score, meteor_signature = None, None
-    if meteor is not None:
+
+    def __init__(
+        self,
+        reference: Path | str,
+        references: list[str],
+        lang: str | None = None,
+        tokenize: str | None = None,
+        meteor: Path | str | None = None,
+    ) -> None:
+        lang = lang or Path(str(reference).removesuffix(".gz").removesuffix(".txt")).suffix[1:]
+        self._references = references
+        self._meteor: MeteorProgram | None = None
+        self._tokenizer = tokenize or _tokenizer_for(Path(reference), references, lang)
+        if meteor is not None:
+            try:
+                self._meteor = MeteorProgram(meteor, lang, raw=self._tokenizer != "none")
+            except MeteorUnavailable as error:
+                logger.warning(f"no METEOR: {error}")
+
+    def scores(self, outputs: list[str], name: object) -> Scores:
+        """`name` is for warnings."""
+        bleu, chrf, meteor = bleu_metric(self._tokenizer), CHRF(), self._by_meteor(outputs, self._references)
+        result = bleu.corpus_score(outputs, [self._references])
+        warnings = [f"the output {problem}" for problem in mismatches(outputs, self._references)]
+        for warning in warnings:
+            logger.warning(f"{name}: {warning}")
+        return Scores(
+            bleu=result.score,
+            chrf=chrf.corpus_score(outputs, [self._references]).score,
+            signature=str(bleu.get_signature()),
+            chrf_signature=str(chrf.get_signature()),
+            sentences=len(outputs),
+            precisions=list(result.precisions),
+            brevity_penalty=result.bp,
+            hyp_len=result.sys_len,
+            ref_len=result.ref_len,
+            meteor=meteor[1] if meteor else None,
+            meteor_signature=meteor[0] if meteor else None,
+            warnings=warnings,
+        )
+
+    def counts(self, outputs: list[str]) -> np.ndarray:
+        """(sentences, 10): what BLEU sums, as the significance tests take it."""
+        bleu, pairs = bleu_metric(self._tokenizer), zip(outputs, self._references, strict=True)
+        results = (bleu.corpus_score([output], [[wanted]]) for output, wanted in pairs)
+        return np.array([[one.sys_len, one.ref_len, *one.counts, *one.totals] for one in results], np.int64)
+
+    def sentence_scores(self, runs: list[list[str]]) -> tuple[str, list[list[float]]]:
+        """The metric's name, and each run's scores from 0 to 1: by METEOR if it can run, and otherwise by chrF."""
+        pairs = [list(zip(outputs, self._references, strict=True)) for outputs in runs]
+        unique = list(dict.fromkeys(pair for run in pairs for pair in run))
+        if meteor := self._by_meteor(*zip(*unique, strict=True)):
+            metric, values = f"METEOR {meteor[0]}", meteor[2]
+        else:
+            chrf = CHRF()
+            values = [chrf.sentence_score(output, [wanted]).score / 100 for output, wanted in unique]
+            metric = f"chrF {chrf.get_signature()}"
+        of_pair = dict(zip(unique, values, strict=True))
+        return metric, [[of_pair[pair] for pair in run] for run in pairs]
+
+    def _by_meteor(self, outputs: Sequence[str], references: Sequence[str]) -> tuple[str, float, list[float]] | None:
+        """The signature, the score of the whole, and each sentence's."""
         try:
-            program = MeteorProgram(meteor, lang or language_of(reference))
-            meteor_score, meteor_signature = program.score(outputs, references)[0], program.signature
+            return (self._meteor.signature, *self._meteor.score(outputs, references)) if self._meteor else None
         except MeteorUnavailable as error:
             logger.warning(f"no METEOR: {error}")
-    for warning in warnings:
-        logger.warning(f"{hypotheses}: {warning}")
-    return Scores(
-        bleu=result.score,
-        chrf=chrf.corpus_score(outputs, [references]).score,
-        signature=str(bleu.get_signature()),
-        chrf_signature=str(chrf.get_signature()),
-        sentences=len(outputs),
-        precisions=list(result.precisions),
-        brevity_penalty=result.bp,
-        hyp_len=result.sys_len,
-        ref_len=result.ref_len,
-        meteor=meteor_score,
-        meteor_signature=meteor_signature,
-        warnings=warnings,
-    )
+            return None
 
 
-def sentence_counts(
-    hypotheses: Path | str, reference: Path | str, *, tokenize: str | None = None, subset: bool = False
-) -> np.ndarray:
-    """(sentences, 10): what the BLEU of `score` sums, as the significance tests take it."""
-    outputs, references = read_with_references(hypotheses, reference, subset)
-    bleu = _bleu(Path(reference), tokenize)
-    results = (bleu.corpus_score([output], [[wanted]]) for output, wanted in zip(outputs, references, strict=True))
-    return np.array([[one.sys_len, one.ref_len, *one.counts, *one.totals] for one in results], np.int64)
+def score(hypotheses: Path | str, reference: Path | str, *, subset: bool = False, **options: Any) -> Scores:
+    """Score a file of translations, or fairseq-generate's output. The `options` are those of `Scorer`."""
+    (outputs,), references = read_outputs([hypotheses], reference, subset)
+    return Scorer(reference, references, **options).scores(outputs, hypotheses)
 
 
-def _bleu(reference: Path, tokenize: str | None) -> BLEU:
-    tokenize = tokenize or _default_tokenizer(reference)
-    try:
-        return BLEU(tokenize=tokenize, smooth_method="none", force=True)
-    except RuntimeError as error:  # the Japanese and Korean tokenisers are extras of sacrebleu
-        raise InputError(f"--tokenize {tokenize}: {squeeze(str(error))}") from None
+def sentence_counts(hypotheses: Path | str, reference: Path | str, *, subset: bool = False) -> np.ndarray:
+    (outputs,), references = read_outputs([hypotheses], reference, subset)
+    return Scorer(reference, references).counts(outputs)
 
 
-def language_of(reference: Path | str) -> str:
-    """`de` for `test.de` and `test.de.gz`."""
-    return Path(str(reference).removesuffix(".gz")).suffix[1:]
-
-
-def _default_tokenizer(reference: Path) -> str:
-    root, lang = reference.absolute().parent.parent, reference.suffix[1:]
-    if reference.absolute().parent.name == "text" and (root / MANIFEST).is_file() and (root / "bin").is_dir():
-        corpus = Corpus.open(root)
+def _tokenizer_for(reference: Path, sentences: list[str], lang: str) -> str:
+    """A corpus knows whether its text is raw. Of any other file, the `sentences` show it."""
+    folder = reference.resolve().parent
+    if folder.name == "text" and (folder.parent / MANIFEST).is_file() and (folder.parent / "bin").is_dir():
+        corpus = Corpus.open(folder.parent)
         if lang in corpus.manifest["languages"]:
             return corpus.bleu_tokenizer(lang)
-    return "none"
+    return guess_bleu_tokenizer(lang, sentences)

@@ -9,9 +9,9 @@ from fairseq_emmt import register
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.awareness import Awareness, awareness_of_outputs
 from fairseq_emmt.evaluate.quiet import quiet_fairseq
-from fairseq_emmt.formats.checkpoints import OBJECT_FILLERS, reconstruction_of
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.fusion import fusion_of
+from fairseq_emmt.reconstruction.options import OBJECT_FILLERS, reconstruction_of
 
 logger = logging.getLogger(__name__)
 
@@ -53,12 +53,11 @@ def awareness_of_model(
 
 def _task_that_reads_images(checkpoint: Path, corpus: Corpus) -> tuple[list[str], str]:
     """fairseq-generate's options for that task, and the language that it writes."""
-    from fairseq_emmt.compat.storage import load_checkpoint
-    from fairseq_emmt.models.saved import model_args
+    from fairseq_emmt.core.checkpoint import Checkpoint
 
     if not checkpoint.is_file():
         raise InputError(f"{checkpoint} is not a checkpoint file")
-    args = model_args(load_checkpoint(checkpoint), checkpoint)
+    args = Checkpoint(checkpoint).args
     if (fusion := fusion_of(args)) and fusion.needs_image:
         return ["--task", "multimodal_translation"], corpus.target_lang
     settings = reconstruction_of(args)

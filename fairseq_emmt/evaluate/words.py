@@ -44,11 +44,11 @@ class WordClass:
         if self.entities is not None:
             captions = self.entities.read(split)
             return [frozenset(word for phrase in caption.phrases for word in phrase.words) for caption in captions]
-        sentences = [sentence.lower().split() for sentence in self.corpus.sentences(split, self.corpus.source_lang)]
+        sentences = self.corpus.words(split, self.corpus.source_lang)
         if self.name not in _LISTS:
             return [frozenset(range(int(self.name.partition(":")[2]), len(words))) for words in sentences]
         listed = set(_LISTS[self.name].split())
         return [
-            frozenset(n for n, word in enumerate(words) if word.strip(string.punctuation) in listed)
+            frozenset(n for n, word in enumerate(words) if word.lower().strip(string.punctuation) in listed)
             for words in sentences
         ]

@@ -18,7 +18,7 @@ def catalog() -> dict[str, list[str]]:
         return sorted(name for name, cls in registry.items() if cls.__module__.startswith("fairseq_emmt."))
 
     def registered(kind: str) -> list[str]:
-        return ours(REGISTRIES[kind]["registry"]) if kind in REGISTRIES else []
+        return ours(REGISTRIES[kind]["registry"])
 
     return {
         "tasks": ours(tasks.TASK_REGISTRY),

@@ -9,9 +9,9 @@ from pathlib import Path
 
 from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.experiment.settings import PLACEHOLDER, Experiment, Output, Settings
+from fairseq_emmt.experiment.training import PLUGIN, train_arguments
 from fairseq_emmt.formats.runs import Run
 
-PLUGIN = Options.parse("--user-dir fairseq_emmt")
 # Wide batches keep a GPU busy; on a CPU they only add padding.
 DECODING_BATCH = {"cpu": "--batch-size 64", "cuda": "--max-tokens 16000"}
 
@@ -67,11 +67,8 @@ class Cell:
             kept = ""
         if given.number("--keep-last-epochs") in range(1, self.averaged):
             given = given.without("--keep-last-epochs")
-        loaders = int(device == "cuda" and "--cpu" not in given)  # on a CPU, a loader only competes for the core
-        # Left to itself, fairseq would spread each run over every GPU.
-        defaults = PLUGIN | Options.parse(f"--distributed-world-size 1 --num-workers {loaders} {kept}")
         ours = ["--seed", str(self.run.seed), "--save-dir", str(self.checkpoint.parent), "--log-format", "json"]
-        return self._arguments(defaults | given, ours)
+        return train_arguments(self._data, self._filled(Options.parse(kept) | given) | Options.parse(ours), device)
 
     def decode_arguments(self, output: Output, device: str) -> list[str]:
         """All but `--gen-subset`, so that outputs with equal arguments can share a loaded model."""
@@ -81,7 +78,7 @@ class Cell:
         paths = [cell.checkpoint for cell in ([self] if self.trains else self.needed)]
         subwords = self.system.corpus.language(output.lang)["subwords"]
         ours = ["--path", os.pathsep.join(map(str, paths)), "--post-process", subwords]
-        return self._arguments(defaults | output.options, ours)
+        return [str(self._data), *self._filled(defaults | output.options).words, *ours]
 
     def commands(self, device: str, again: bool = False) -> list[str]:
         """What is left to do, as shell lines that give the same results. `again` repeats every decoding."""
@@ -98,9 +95,12 @@ class Cell:
             lines += [f"{shlex.join(generate)} > {shlex.quote(log)}", shlex.join(score + ["--subset"] * output.extra)]
         return lines and [shlex.join(["mkdir", "-p", str(self.run.folder)]), *lines]
 
-    def _arguments(self, options: Options, ours: list[str]) -> list[str]:
-        filled = options.map(lambda value: PLACEHOLDER.sub(self._fill, value))
-        return [str(self.system.corpus.root / "bin"), *filled.words, *ours]
+    @property
+    def _data(self) -> Path:
+        return self.system.corpus.root / "bin"
+
+    def _filled(self, options: Options) -> Options:
+        return options.map(lambda value: PLACEHOLDER.sub(self._fill, value))
 
     def _fill(self, match: re.Match[str]) -> str:
         if match[1] == "checkpoint":

@@ -6,7 +6,7 @@ source from the GPU on its own.
 
 import ast
 import tempfile
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from pathlib import Path
 
 import numpy as np
@@ -15,15 +15,24 @@ from fairseq import checkpoint_utils, tasks, utils
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from torch.nn.utils.rnn import pad_sequence
 
+from fairseq_emmt.core.tokenizer import Tokenizer
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.score import score, sentence_counts
-from fairseq_emmt.experiment.checks import parse
+from fairseq_emmt.experiment.parsed import parse
 from fairseq_emmt.experiment.settings import Output
+from fairseq_emmt.fast.search import BatchedSearch
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.files import hash_value
 from fairseq_emmt.formats.runs import Run, RunScores
 from fairseq_emmt.formats.text import decode_lines, squeeze
-from fairseq_emmt.modules.search import BatchedSearch
+
+
+@dataclass(frozen=True)
+class Decoded:
+    """The best output for each line that the task offers, in corpus order, and the lines that met the length limit."""
+
+    outputs: dict[int, str]
+    runaways: list[int]
 
 
 class Decoder:
@@ -38,9 +47,8 @@ class Decoder:
             model.to("cuda" if self.cuda else "cpu", torch.float16 if cfg.common.fp16 else None)
             model.prepare_for_inference_(cfg)
 
-    def decode(self, split: str) -> dict[int, str]:
-        """The best output for each line of the split that the task offers, in corpus order."""
-        cfg, task, found = self.cfg, self.task, {}
+    def decode(self, split: str, tokenizer: Tokenizer) -> Decoded:
+        cfg, task, found, runaways = self.cfg, self.task, {}, []
         np.random.seed(cfg.common.seed)
         utils.set_torch_seed(cfg.common.seed)
         task.load_dataset(split, task_cfg=self.saved.task)
@@ -55,16 +63,19 @@ class Decoder:
         generator = BatchedSearch.replacing(task.build_generator(self.models, cfg.generation))
         dictionary = task.target_dictionary
         unwanted = {dictionary.pad(), *getattr(generator, "symbols_to_strip_from_output", [generator.eos])}
-        subwords = cfg.common_eval.post_process
         for batch in batches.next_epoch_itr(shuffle=False):
             beams = task.inference_step(generator, self.models, utils.move_to_cuda(batch) if self.cuda else batch)
             best = pad_sequence([beam[0]["tokens"] for beam in beams], True, dictionary.pad()).tolist()
-            for line, tokens in zip(batch["id"].tolist(), best, strict=True):
-                found[line] = dictionary.string(tokens, subwords, extra_symbols_to_ignore=unwanted)
-        return dict(sorted(found.items()))
+            # As fairseq's search works it out. An output that goes on is ended there, with one more token.
+            longest = int(generator.max_len_a * batch["net_input"]["src_tokens"].size(1) + generator.max_len_b)
+            for line, tokens, beam in zip(batch["id"].tolist(), best, beams, strict=True):
+                runaways += [line] * (len(beam[0]["tokens"]) > min(longest, generator.max_len - 1))
+                found[line] = tokenizer.merge(dictionary.string(tokens, extra_symbols_to_ignore=unwanted).split(" "))
+        return Decoded(dict(sorted(found.items())), sorted(runaways))
 
 
-def save_output(run: Run, corpus: Corpus, output: Output, found: dict[int, str]) -> RunScores:
+def save_output(run: Run, corpus: Corpus, output: Output, decoded: Decoded) -> RunScores:
+    found = decoded.outputs
     references = corpus.sentences(output.split, output.lang)
     whole = list(found) == list(range(len(references)))
     if not found or not (whole or output.extra):
@@ -77,6 +88,9 @@ def save_output(run: Run, corpus: Corpus, output: Output, found: dict[int, str])
         reference = corpus.root / "text" / f"{output.split}.{output.lang}"
         values = score(log, reference, subset=output.extra)
         statistics = sentence_counts(log, reference, subset=output.extra)
+    if cut := decoded.runaways:
+        named = ", ".join(str(line + 1) for line in cut[:10]) + ", ..." * (len(cut) > 10)
+        values.warnings.append(f"{len(cut)} output(s) ran on to the length limit and were cut there (line {named})")
     hashes = hash_value(lines), hash_value(references)
     scores = RunScores(
         output.split, output.lang, *hashes, asdict(values), {"bleu": statistics}, None if whole else list(found)

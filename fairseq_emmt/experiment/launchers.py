@@ -16,6 +16,7 @@ from typing import Any
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment.cells import Cell
+from fairseq_emmt.experiment.training import worker_environment
 from fairseq_emmt.experiment.worker import FAILED, Job, work_for
 
 
@@ -41,7 +42,7 @@ class Local:
 
     interval = 0.05
 
-    def __init__(self, cells: Sequence[Cell], jobs: int | None) -> None:
+    def __init__(self, cells: Sequence[Cell], jobs: int | None, plugins: bool) -> None:
         self.gpus = visible_gpus()
         self.jobs = jobs or len(self.gpus) or 1
         self.threads = os.environ.get("OMP_NUM_THREADS") or "1"
@@ -51,8 +52,7 @@ class Local:
             if cell.ranks > max(len(self.gpus), 1):
                 raise InputError(f"{cell} asks for {cell.ranks} GPUs, and this machine shows {len(self.gpus)}")
         # A fork saves importing fairseq again. CUDA and pools of threads do not survive one, and a user's plugin,
-        # which checking has imported, must neither reach other systems nor be an older copy than the one on record.
-        plugins = any(cell.system.train.only("--user-dir", "--plugin").items for cell in cells)
+        # which parsing has imported, must neither reach other systems nor be an older copy than the one on record.
         self._forks = sys.platform == "linux" and not self.gpus and self.threads == "1" and not plugins
 
     def start(self, job: Job) -> Handle:
@@ -77,8 +77,7 @@ class Local:
         return Handle("the CPU", lambda: process.exitcode, stop)
 
     def _spawn(self, job: Job, gpus: list[str]) -> Handle:
-        # The worker changes folder, so it gets this process's whole search path in absolute form.
-        environment = {**os.environ, "OMP_NUM_THREADS": self.threads, "PYTHONPATH": _search_path()}
+        environment = worker_environment(self.threads)
         if gpus:
             environment["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
         command = [sys.executable, "-m", "fairseq_emmt.experiment.worker"]
@@ -100,10 +99,6 @@ def _forked(parent: int, job: Job) -> None:
     gc.freeze()  # collecting the imported libraries would only copy their pages
     torch.set_num_threads(1)
     work_for(parent, job)
-
-
-def _search_path() -> str:
-    return os.pathsep.join(map(os.path.abspath, sys.path))
 
 
 class Slurm:

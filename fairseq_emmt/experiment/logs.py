@@ -1,8 +1,9 @@
-"""What a run's logs say: its learning curves, its time, how far it is, and why it failed."""
+"""What a run's logs say: its learning curves, its time, how far it is, its warnings, and why it failed."""
 
 import json
 import math
 import re
+from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -13,6 +14,9 @@ TRAIN_LOG, DECODE_LOG = "train.log", "decode.log"
 LOG_FORMAT, TIME_FORMAT = "%(asctime)s | %(levelname)s | %(name)s | %(message)s", "%Y-%m-%d %H:%M:%S"
 
 _LINE = re.compile(r"^(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) \| \w+ \| (\S+) \| (.*)", re.MULTILINE)
+_WARNING = re.compile(r"^[\d: -]+ \| WARNING \| \S+ \| (.*)", re.MULTILINE)
+_ERROR = re.compile(r"^(?:\S+: )?error: (.*)", re.MULTILINE)
+_TAIL = -20_000
 _NOT_CURVES = re.compile(r"wps|ups|wpb|bsz|ppl|gb_free|.*wall|best_.*")
 
 
@@ -45,7 +49,7 @@ def logged_seconds(log: Path) -> float:
 def share_trained(log: Path, train: Options) -> float:
     """From 0 to 1, by whichever limit is nearer. Early stopping cannot be foreseen."""
     epochs = updates = 0.0
-    for _, name, message in _LINE.findall(_text(log, last=20_000)):
+    for _, name, message in _LINE.findall(_text(log, _TAIL)):
         if name in ("train", "train_inner") and (row := _json(message)):
             epochs = _number(row.get("update", row.get("epoch"))) or 0
             updates = _number(row.get("num_updates", row.get("train_num_updates"))) or 0
@@ -53,22 +57,30 @@ def share_trained(log: Path, train: Options) -> float:
     return min(max(epochs / limits[0], updates / limits[1]), 1)
 
 
-def last_words(folder: Path) -> str:
-    """The end of a run's newest log, and its name."""
-    logs = [folder / name for name in (TRAIN_LOG, DECODE_LOG) if (folder / name).exists()]
-    if not logs:
+def warnings(log: Path, start: int = 0) -> list[str]:
+    """Each different warning that was logged after byte `start`."""
+    return list(dict.fromkeys(_WARNING.findall(_text(log, start))))
+
+
+def last_words(logs: Iterable[Path], status: int) -> str:
+    """Why a process ended with this status, by the newest of its logs."""
+    log = max(filter(Path.exists, logs), key=lambda path: path.stat().st_mtime_ns, default=None)
+    if log is None:
         return "it left no log"
-    log = max(logs, key=lambda path: path.stat().st_mtime_ns)
-    line = _text(log, last=20_000).strip().rpartition("\n")[2]
-    cause = "it was stopped from outside" if _LINE.match(line) else line.removeprefix("error: ")[:500]
-    return f"{cause} (see {log})"
+    text = _text(log, _TAIL).strip()
+    line = text.rpartition("\n")[2]
+    # Libraries may print more while they shut down.
+    errors = _ERROR.findall(text.rpartition(" | $ ")[2]) if status == 2 else []
+    cause = errors[-1] if errors else "it was stopped from outside" if _LINE.match(line) else line
+    return f"signal {-status}: " * (status < 0) + f"{cause[:1000]} (see {log})"
 
 
-def _text(log: Path, last: int | None = None) -> str:
+def _text(log: Path, start: int = 0) -> str:
+    """From byte `start`, which counts from the end if it is negative."""
     if not log.exists():
         return ""
     with log.open("rb") as file:
-        file.seek(0 if last is None else max(log.stat().st_size - last, 0))
+        file.seek(start if start >= 0 else max(log.stat().st_size + start, 0))
         return file.read().decode(errors="replace")
 
 

@@ -10,7 +10,8 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_emmt.experiment.cells import Cell
-from fairseq_emmt.experiment.records import MODEL_KEYS, Busy, Recorder, locked, with_features_of
+from fairseq_emmt.experiment.changes import Busy, locked
+from fairseq_emmt.experiment.records import MODEL_KEYS, Recorder, with_features_of
 from fairseq_emmt.formats.files import atomic_write
 from fairseq_emmt.formats.plans import PLAN, VALID
 from fairseq_emmt.formats.runs import RUN, TRAINED, Run, Runs, write_record
@@ -47,7 +48,7 @@ def adopt_all(cells: Sequence[Cell], recorder: Recorder, folders: Sequence[Path]
     for hint in hints:
         logger.info(hint)
     for cell, offer in offers.items():
-        with suppress(Busy), locked(cell.run):
+        with suppress(Busy), locked(cell.run.folder):
             if _is_open(cell):
                 _adopt(cell, offer)
     recorder.forget()
@@ -65,18 +66,19 @@ def _offers(
     hints = []
     recorder.forget()
     for cell in filter(_is_open, cells):
-        record = recorder.record(cell)
         for other in others:
             theirs = other.record() if other.seed == cell.run.seed else None
             if not (theirs and (other.training() if cell.trains else _has_our_members(other, cell, offers))):
                 continue
+            record = recorder.as_stored(cell, other, recorder.record(cell))
             lenient = with_features_of(other, record)
             ours = lenient if cell.other_features else record
             if any(theirs.get(key) != ours[key] for key in MODEL_KEYS):
                 if lenient["data"] != record["data"]:
                     hints.append(f"{other.folder} had other features; --allow-other-features would take it for {cell}")
                 continue
-            offer = _Offer(other, {**ours, "made_with": theirs["made_with"]}, _equal_decodings(ours, other, theirs))
+            origin = {key: theirs[key] for key in ("version", "made_with")}
+            offer = _Offer(other, ours | origin, _equal_decodings(ours, other, theirs))
             if (other.folder / "checkpoints" / cell.checkpoint.name).exists() or (offer.whole and cell not in wanted):
                 offers[cell] = offer
                 recorder.assume(cell, ours)

@@ -1,11 +1,10 @@
 """`emmt run`: check an experiment against its folder, then do whatever is missing."""
 
-import fcntl
 import fnmatch
 import logging
+import os
 import shlex
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -13,15 +12,16 @@ from typing import Any
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate import additions
 from fairseq_emmt.experiment.cells import Cell, cells_of
+from fairseq_emmt.experiment.changes import Busy, Change, change_of, locked
 from fairseq_emmt.experiment.checks import check_cells
 from fairseq_emmt.experiment.file import read_experiment
 from fairseq_emmt.experiment.launchers import Local, Slurm, visible_gpus
-from fairseq_emmt.experiment.records import Busy, Change, Recorder, change_of, locked, with_features_of
+from fairseq_emmt.experiment.records import Recorder, with_features_of
 from fairseq_emmt.experiment.reuse import adopt_all
 from fairseq_emmt.experiment.schedule import Schedule
 from fairseq_emmt.experiment.sections import suggestion
-from fairseq_emmt.experiment.settings import Experiment
-from fairseq_emmt.formats.plans import PLAN, Plan
+from fairseq_emmt.experiment.settings import PLUGINS, Experiment
+from fairseq_emmt.formats.plans import PLAN, Plan, is_ours
 from fairseq_emmt.formats.runs import Runs
 
 logger = logging.getLogger(__name__)
@@ -52,21 +52,21 @@ def run_experiment(
         raise InputError("--jobs must be 1 or more")
     experiment = experiment if isinstance(experiment, Experiment) else read_experiment(experiment)
     recorder, everything = Recorder(), cells_of(experiment)
-    changes = _changes(experiment, everything, recorder, overwrite)
-    cells = [cell for cell in _chosen(experiment, everything, only) if cell in changes or not cell.is_done()]
+    cells, changes = _left_to_do(experiment, everything, recorder, only, overwrite)
     launcher: Local | Slurm | None = None
     if cells:
-        check_cells(cells, experiment.path)
-        launcher = Local(cells, jobs) if slurm is None else Slurm(cells, jobs, slurm, experiment.output)
+        plugins = any(cell.system.train.only(*PLUGINS).items for cell in everything)
+        launcher = Local(cells, jobs, plugins) if slurm is None else Slurm(cells, jobs, slurm, experiment.output)
     for cell, change in changes.items():
         try:
-            with locked(cell.run):
+            with locked(cell.run.folder):
                 logger.info(f"{cell}: discarding what is out of date, since {change.cause}")
                 change.discard()
         except Busy:
             raise InputError(f"another process is running {cell} with the old settings; stop it first") from None
-    with _turn(experiment.output):
-        _write_plan(experiment)
+    recorder.forget()  # what was discarded no longer lends its spelling
+    with locked(experiment.output, wait=True):
+        experiment.plan.write(experiment.output)
     for folder in experiment.reuse if cells else ():
         if not (folder / PLAN).exists():
             logger.info(f"{folder} has no runs to reuse")
@@ -75,7 +75,7 @@ def run_experiment(
     logger.info(f"{experiment.output}: {len(cells)} of {len(everything)} runs to do")
     failed = Schedule(cells, launcher, recorder).run() if launcher else {}
     runs = Runs(experiment.output, experiment.plan)
-    with _turn(experiment.output):
+    with locked(experiment.output, wait=True):
         _add_measures(experiment, runs)
     return Outcome(runs, {str(cell): cause for cell, cause in failed.items()})
 
@@ -84,9 +84,7 @@ def dry_run(experiment: Experiment | Path | str, *, only: Sequence[str] = ()) ->
     """A shell script of the work that is left, after the same checks as a real run. Nothing is written."""
     experiment = experiment if isinstance(experiment, Experiment) else read_experiment(experiment)
     everything = cells_of(experiment)
-    changes = _changes(experiment, everything, Recorder(), overwrite=False)
-    cells = [cell for cell in _chosen(experiment, everything, only) if cell in changes or not cell.is_done()]
-    check_cells(cells, experiment.path)
+    cells, changes = _left_to_do(experiment, everything, Recorder(), only, overwrite=False)
     device = "cuda" if cells and visible_gpus() else "cpu"
     lines = [f"# {len(cells)} of {len(everything)} runs to do", shlex.join(["cd", str(experiment.folder)])]
     for cell in cells:
@@ -107,17 +105,15 @@ def _chosen(experiment: Experiment, cells: list[Cell], patterns: Sequence[str]) 
     return [cell for cell in cells if cell in chosen]
 
 
-def _changes(experiment: Experiment, cells: list[Cell], recorder: Recorder, overwrite: bool) -> dict[Cell, Change]:
-    """Over all cells, chosen or not, since all of them end up in one table."""
-    if (experiment.output / PLAN).exists():
-        published = False
-        with suppress(InputError):  # a damaged plan is simply written again
-            published = Plan.read(experiment.output).corpus is None
-        if published:
-            raise InputError(f"{experiment.output} holds published results; run in another folder")
+def _left_to_do(
+    experiment: Experiment, cells: list[Cell], recorder: Recorder, only: Sequence[str], overwrite: bool
+) -> tuple[list[Cell], dict[Cell, Change]]:
+    """The chosen cells that have work left, checked; and the changes in all, since all end up in one table."""
+    _check_folder(experiment.output)
     changes = {cell: change for cell in cells if (change := change_of(cell.run, recorder.record(cell)))}
     refused = {cell: change for cell, change in changes.items() if not (change.grown and _can_decode(cell))}
     if refused and not overwrite:
+        check_cells(list(refused), experiment.path, options_only=True)  # a misspelling is no change to consent to
         (first, change), *_ = refused.items()
         systems = ", ".join(dict.fromkeys(cell.run.system for cell in refused))
         keepable = change_of(first.run, with_features_of(first.run, recorder.record(first))) is None
@@ -126,27 +122,28 @@ def _changes(experiment: Experiment, cells: list[Cell], recorder: Recorder, over
             f"{first.run.folder} was run otherwise: {change.cause}. Undo the change, choose another folder with -o, "
             f"or add --overwrite to discard what is out of date in {len(refused)} run(s) of {systems}{hint}"
         )
-    return changes
+    chosen = [cell for cell in _chosen(experiment, cells, only) if cell in changes or not cell.is_done()]
+    check_cells(chosen, experiment.path)
+    return chosen, changes
+
+
+def _check_folder(folder: Path) -> None:
+    if not os.path.lexists(folder / PLAN):
+        return
+    try:
+        plan = Plan.read(folder)
+    except InputError as error:
+        if not is_ours(folder / PLAN, "experiment"):
+            raise InputError(f"{folder / PLAN} was not written by `emmt run`; choose another folder with -o") from None
+        if str(error).endswith("upgrade fairseq-emmt"):  # any other of ours is damaged, and simply written again
+            raise
+    else:
+        if plan.corpus is None:
+            raise InputError(f"{folder} holds published results; run in another folder")
 
 
 def _can_decode(ensemble: Cell) -> bool:
     return all(member.needs_training() or member.checkpoint.exists() for member in ensemble.needed)
-
-
-@contextmanager
-def _turn(folder: Path) -> Iterator[None]:
-    """Two invocations take turns at the files that no run's lock covers."""
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / ".lock").open("ab") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
-
-
-def _write_plan(experiment: Experiment) -> None:
-    with suppress(InputError):
-        if Plan.read(experiment.output) == experiment.plan:
-            return
-    experiment.plan.write(experiment.output)
 
 
 def _add_measures(experiment: Experiment, runs: Runs) -> None:

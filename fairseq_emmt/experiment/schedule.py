@@ -6,8 +6,9 @@ from collections.abc import Sequence
 
 from fairseq_emmt.experiment import logs
 from fairseq_emmt.experiment.cells import Cell
+from fairseq_emmt.experiment.changes import Busy, locked
 from fairseq_emmt.experiment.launchers import Handle, Local, Slurm
-from fairseq_emmt.experiment.records import Busy, Recorder, locked
+from fairseq_emmt.experiment.records import Recorder
 from fairseq_emmt.experiment.worker import BUSY, DONE, Job
 from fairseq_emmt.formats.plans import VALID
 from fairseq_emmt.formats.runs import TRAINED
@@ -25,6 +26,8 @@ class Schedule:
         self.running: dict[Cell, Handle] = {}
         self.failed: dict[Cell, str] = {}
         self._elsewhere: set[Cell] = set()
+        self._logged: dict[Cell, int] = {}  # the size of each train.log before this attempt
+        self._warned: set[tuple[str, str]] = set()
         self._began = self._reported = time.monotonic()
         self._work_at_start = {cell: self._work_left(cell) for cell in cells}
 
@@ -38,6 +41,8 @@ class Schedule:
                     if (status := handle.poll()) is not None:
                         self._ended(cell, status)
                 if time.monotonic() - self._reported > REPORT_SECONDS:
+                    for cell in self.running:
+                        self._pass_warnings_on(cell)
                     self._report(f"{len(self.running)} running")
         finally:
             for handle in self.running.values():
@@ -55,13 +60,15 @@ class Schedule:
                 self._report(f"{cell} is left out: {self.failed[cell]}")
             elif not untrained and self._is_free(cell):
                 self.waiting.remove(cell)
+                log = cell.run.folder / logs.TRAIN_LOG
+                self._logged[cell] = log.stat().st_size if log.exists() else 0
                 self.running[cell] = handle = self.launcher.start(Job(cell, self.recorder.record(cell)))
                 logger.info(f"{cell} started on {handle.place}")
 
     def _is_free(self, cell: Cell) -> bool:
         """Only to spare a start: the worker takes the lock itself."""
         try:
-            with locked(cell.run):
+            with locked(cell.run.folder):
                 return True
         except Busy:
             if cell not in self._elsewhere:
@@ -71,14 +78,37 @@ class Schedule:
 
     def _ended(self, cell: Cell, status: int) -> None:
         place = self.running.pop(cell).place
+        self._pass_warnings_on(cell)
         if status == BUSY:
             self.waiting.append(cell)
         elif status == DONE and cell.is_done():
-            scores = cell.run.scores(VALID)
-            self._report(f"{cell} is done" + (f", with {scores.values['bleu']:.2f} validation BLEU" if scores else ""))
+            self._report(f"{cell} is done{self._verdict(cell)}")
         else:
-            self.failed[cell] = f"signal {-status}: " * (status < 0) + logs.last_words(cell.run.folder)
+            paths = [cell.run.folder / name for name in (logs.TRAIN_LOG, logs.DECODE_LOG)]
+            self.failed[cell] = logs.last_words(paths, status)
             self._report(f"{cell} failed on {place}: {self.failed[cell]}")
+
+    def _verdict(self, cell: Cell) -> str:
+        scores = cell.run.scores(VALID)
+        if scores is None:
+            return ""
+        if round(scores.values["bleu"], 2):
+            return f", with {scores.values['bleu']:.2f} validation BLEU"
+        return (
+            ", but has NOT LEARNT to translate: its validation BLEU is 0. It needs more captions, more updates or "
+            f"another --lr; its losses are in {cell.run.folder / logs.TRAIN_LOG}"
+        )
+
+    def _pass_warnings_on(self, cell: Cell) -> None:
+        """Of this attempt, and each once for a system, since its seeds warn alike."""
+        found = logs.warnings(cell.run.folder / logs.TRAIN_LOG, self._logged[cell])
+        for output in cell.system.outputs:
+            if scores := cell.run.scores(output.name):
+                found += [f"{output.name}: {warning}" for warning in scores.values.get("warnings", ())]
+        for warning in found:
+            if (cell.run.system, warning) not in self._warned:
+                self._warned.add((cell.run.system, warning))
+                logger.warning(f"{cell} warns: {warning}")
 
     def _work_left(self, cell: Cell) -> float:
         """In cells, each taken to cost the same."""

@@ -11,6 +11,7 @@ from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.plans import Plan, System
 
 PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)(?::([^{}\s\"']+))?\}")
+PLUGINS = ("--user-dir", "--plugin")
 RECONSTRUCTION = "multimodal_reconstruction"
 PARAPHRASE = "multi_source_paraphrase"
 MULTITASK = ("emmt_multitask", "multi_task_translation")
@@ -19,12 +20,6 @@ MULTITASK = ("emmt_multitask", "multi_task_translation")
 def name_part(value: object) -> str:
     """A grid's value as it stands in a system's name: `0_002` for 0.002."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", str(value))
-
-
-def is_text_only(train: Options) -> bool:
-    task = train.get("--task", "translation")
-    plain = task in MULTITASK and train.number("--translation-ratio") == 1
-    return (plain or task == "translation") and "--fusion" not in train
 
 
 @dataclass(frozen=True)

@@ -15,10 +15,10 @@ from fairseq_emmt.experiment.settings import (
     MULTITASK,
     PARAPHRASE,
     PLACEHOLDER,
+    PLUGINS,
     RECONSTRUCTION,
     Output,
     Settings,
-    is_text_only,
     name_part,
 )
 from fairseq_emmt.formats.corpus import Corpus, check_name
@@ -147,11 +147,11 @@ class SystemTable:
         """`train` is the system's training options, or those of an ensemble's first member."""
         if not self.own.get("tested", bool, default=True):
             return []
-        carried = train.only("--user-dir", "--plugin", "--source-lang", "--target-lang")
+        carried = train.only(*PLUGINS, "--source-lang", "--target-lang")
         if train.get("--task") not in (*MULTITASK, RECONSTRUCTION, PARAPHRASE):  # these decode under the stock task
             carried |= train.only("--task")
         decode, source = carried | self._options("decode"), self.giving("test_sets")
-        tests = source.many("test_sets", str, default=[split for split in corpus.splits if split != "train"])
+        tests = source.many("test_sets", str, default=[split for split in corpus.translated if split != "train"])
         with source.blame("test_sets"):
             corpus.check_splits(tests)
         lang = _language(corpus, decode, train, self.own)
@@ -160,7 +160,7 @@ class SystemTable:
             options = decode | read_options(section, "decode")
             if options.get("--task") == RECONSTRUCTION:
                 options = train.only("--scheme") | options
-                if is_text_only(train):
+                if _is_text_only(train):
                     continue
             if any(fnmatch.fnmatchcase(self.name, pattern) for pattern in section.many("systems", str, default="*")):
                 with section.blame("split"):
@@ -195,6 +195,11 @@ class SystemTable:
             raise source.error("seeds", "must be different whole numbers from 0 to 2,147,483,647")
         # An ensemble of named seeds would give the same output under every seed of its own.
         return seeds[:1] if members and all(":" in member for member in members) else seeds
+
+
+def _is_text_only(train: Options) -> bool:
+    task = train.get("--task", "translation")
+    return task == "translation" or (task in MULTITASK and train.number("--translation-ratio") == 1)
 
 
 def _language(corpus: Corpus, decode: Options, train: Options, section: Section) -> str:

@@ -15,14 +15,16 @@ from pathlib import Path
 from typing import Any
 
 import fairseq_emmt
+from fairseq_emmt.core.tokenizer import Tokenizer
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment import logs
 from fairseq_emmt.experiment.cells import Cell
-from fairseq_emmt.experiment.records import Busy, Recorder, change_of, locked, save_record
+from fairseq_emmt.experiment.changes import Busy, change_of, locked, save_record
+from fairseq_emmt.experiment.records import Recorder
 from fairseq_emmt.formats.files import hash_file, matches
 from fairseq_emmt.formats.runs import Training
 
-DONE, FAILED, BUSY = 0, 1, 75
+DONE, FAILED, REFUSED, BUSY = 0, 1, 2, 75
 
 logger = logging.getLogger("emmt")
 
@@ -37,10 +39,12 @@ class Job:
 
     def __call__(self) -> int:
         try:
-            with locked(self.cell.run):
+            with locked(self.cell.run.folder):
                 return self._work()
         except Busy:
             return BUSY
+        except SystemExit as error:  # the reason is in the log
+            return REFUSED if error.code == REFUSED else FAILED
 
     def checkpoint(self) -> Any:
         """submitit calls this to queue a job again that met its time limit or was pre-empted."""
@@ -53,23 +57,23 @@ class Job:
         os.chdir(cell.cwd)
         _log_to(run.folder / (logs.TRAIN_LOG if cell.needs_training() else logs.DECODE_LOG))
         try:
-            # Hours may have passed since the check, and another invocation may have worked here.
-            if Recorder().record(cell) != self.record:
-                raise InputError("the corpus, a plugin or another input changed while this run was waiting")
-            if change := change_of(run, self.record):
-                raise InputError(f"another invocation ran this with other settings: {change.cause}")
-            save_record(run, self.record)
             fairseq_emmt.register()
+            # Hours may have passed since the check, and another invocation may have worked here.
+            record = Recorder().record(cell)
+            if record != self.record and record != Recorder().as_stored(cell, run, self.record):
+                raise InputError("the corpus, a plugin or another input changed while this run was waiting")
+            if change := change_of(run, record):
+                raise InputError(f"another invocation ran this with other settings: {change.cause}")
+            save_record(run, record)
             if cell.needs_training():
                 _train(cell, self.jobs)
             if cell.missing_outputs():
                 _log_to(run.folder / logs.DECODE_LOG)
                 _decode(cell)
-        except InputError as error:
-            print(f"error: {error}", file=sys.stderr, flush=True)
-            return FAILED
-        except Exception:
-            traceback.print_exc()
+        except Exception as error:
+            from fairseq_emmt.compat.refusals import without_traceback
+
+            without_traceback(traceback.print_exception, type(error), error, error.__traceback__)
             return FAILED
         return DONE
 
@@ -77,7 +81,7 @@ class Job:
 def _train(cell: Cell, jobs: int) -> None:
     from fairseq_cli.train import cli_main
 
-    from fairseq_emmt.training.precision import best_device
+    from fairseq_emmt.fast.device import best_device
 
     _check_checkpoints(cell.needed)
     log, train = cell.run.folder / logs.TRAIN_LOG, cell.system.train
@@ -98,7 +102,8 @@ def _train(cell: Cell, jobs: int) -> None:
 
 
 def _choose_checkpoint(cell: Cell) -> None:
-    from fairseq_emmt.training.average import average_checkpoints, last_epochs
+    from fairseq_emmt.compat.storage import save_checkpoint
+    from fairseq_emmt.training.average import last_epochs, mean_checkpoint
 
     folder, count = cell.checkpoint.parent, cell.averaged
     if count:
@@ -107,14 +112,14 @@ def _choose_checkpoint(cell: Cell) -> None:
             count = min(count, len(list(folder.glob("checkpoint[0-9]*.pt"))))
         paths = last_epochs(folder, count)
         logger.info(f"averaging {', '.join(path.name for path in paths)}")
-        average_checkpoints(paths, cell.checkpoint)
+        save_checkpoint(mean_checkpoint(paths), cell.checkpoint)
     if not cell.checkpoint.exists():
         raise InputError(f"training wrote no {cell.checkpoint.name}; check --save-interval and --validate-interval")
 
 
 def _decode(cell: Cell) -> None:
     from fairseq_emmt.experiment.decoding import Decoder, save_output
-    from fairseq_emmt.training.precision import best_device
+    from fairseq_emmt.fast.device import best_device
 
     _check_checkpoints([cell] if cell.trains else cell.needed)
     loaded = decoder = None
@@ -123,7 +128,8 @@ def _decode(cell: Cell) -> None:
         logger.info(f"$ {shlex.join(['fairseq-generate', *arguments, '--gen-subset', output.split])}")
         if decoder is None or arguments != loaded:
             loaded, decoder = arguments, Decoder(arguments)
-        scores = save_output(cell.run, cell.system.corpus, output, decoder.decode(output.split))
+        decoded = decoder.decode(output.split, Tokenizer.of(cell.system.corpus, output.lang))
+        scores = save_output(cell.run, cell.system.corpus, output, decoded)
         logger.info(f"{output.name}: BLEU {scores.values['bleu']:.2f}")
 
 

@@ -5,35 +5,19 @@ The record holds plain values only, so that torch's safe loading accepts it:
     version          the checkpoint format's number
     dictionaries     the SHA-256 of the source and of the target dictionary's symbols
     reconstruction   a `Reconstruction` as a dict, or None for a text-only model
+    fusion           only with a method: its `FusionSettings` as a dict
     data             hashes and settings of the training data, which a resumed run must repeat
     paraphrases      only if any were trained on: the name of their set, and who wrote them
+
+From version 2 on, `task_state` has the dictionaries and tokenisers, as `core/checkpoint.py` writes and reads them.
 """
 
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
 from typing import Any
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.files import hash_value
 from fairseq_emmt.formats.meta import FORMAT_VERSIONS, check_version, differences
-
-SCHEMES = ("SR", "SS", "T")
-FILLERS = ("vo", "ro", "rw", "mlm")
-OBJECT_FILLERS = ("vo", "ro")
-
-
-@dataclass(frozen=True)
-class Reconstruction:
-    """How a model does the second task: the task's options, and an object vector's width and usual length."""
-
-    replacement: str = "word"
-    scheme: str = "SR"
-    filler: str = "vo"
-    entities: str | None = None
-    features: str | None = None
-    mask_all_phrases: bool = False
-    object_width: int = 0
-    object_norm: float = 1.0
 
 
 def record_of(args: Any) -> dict[str, Any] | None:
@@ -44,18 +28,11 @@ def record_of(args: Any) -> dict[str, Any] | None:
     return record
 
 
-def reconstruction_of(args: Any) -> Reconstruction | None:
-    record = record_of(args)
-    return Reconstruction(**record["reconstruction"]) if record and record["reconstruction"] else None
-
-
-def start_record(
-    args: Any, task: Any, reconstruction: Reconstruction | None = None, data: dict[str, Any] | None = None
-) -> None:
+def start_record(args: Any, task: Any, data: dict[str, Any] | None = None) -> None:
     args.emmt = {
         "version": FORMAT_VERSIONS["checkpoint"],
         "dictionaries": _dictionary_hashes(task),
-        "reconstruction": reconstruction and asdict(reconstruction),
+        "reconstruction": None,
         "data": data or {},
     }
 
@@ -88,8 +65,8 @@ def check_continuation(path: str, saved_args: Any, args: Any, resuming: bool) ->
 
 
 def refuse_untrained(path: object, args: Any) -> None:
-    record, settings = record_of(args), reconstruction_of(args)
-    if record and settings and record["data"].get("task") == "reconstruction" and settings.scheme != "T":
+    record = record_of(args)
+    if record and record["data"].get("task") == "reconstruction" and record["reconstruction"]["scheme"] != "T":
         raise InputError(
             f"{path} was trained on reconstruction alone, so it cannot translate; "
             "train it further with --task emmt_multitask --finetune-from-model"

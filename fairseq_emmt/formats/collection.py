@@ -29,6 +29,8 @@ CREATE TABLE IF NOT EXISTS settings (name TEXT PRIMARY KEY, value TEXT NOT NULL)
 PRAGMA user_version = {version};
 COMMIT;
 """
+# The rows of `answers` that their writers have since corrected. The first correction makes this table.
+_REPLACED = "CREATE TABLE IF NOT EXISTS replaced AS SELECT * FROM answers WHERE 0"
 
 
 def caption_id(split: str, entry: Entry) -> str:
@@ -106,6 +108,10 @@ class Collection:
                 "UPDATE claims SET expires = ? WHERE writer = ? AND caption = ? AND expires < ?",
                 [expires, writer, caption, expires - 60],
             )
+            db.execute(
+                "INSERT OR IGNORE INTO claims SELECT ?, caption, ? FROM waiting WHERE caption = ?",
+                [writer, expires, caption],
+            )
 
     def skip(self, writer: str, caption: str) -> None:
         with self._transaction() as db:
@@ -113,12 +119,33 @@ class Collection:
             db.execute("DELETE FROM claims WHERE writer = ? AND caption = ?", [writer, caption])
 
     def add(self, writer: str, split: str, entry: Entry, typed: Mapping[str, str], words: Mapping[str, str]) -> None:
-        """Store an answer once. One that comes after its claim ran out is kept too."""
+        """Store an answer, in place of this writer's earlier one. It is kept even if its claim has run out."""
         caption, texts = caption_id(split, entry), (json.dumps(t, ensure_ascii=False) for t in (typed, words))
         with self._transaction() as db:
             row = [caption, writer, split, entry.image, entry.original, *texts, time.time()]
-            db.execute("INSERT OR IGNORE INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?)", row)
+            query = "SELECT * FROM answers WHERE caption = ? AND writer = ? AND typed != ?"
+            if earlier := db.execute(query, [caption, writer, row[5]]).fetchone():
+                db.execute(_REPLACED)
+                db.execute("INSERT INTO replaced VALUES (?, ?, ?, ?, ?, ?, ?, ?)", earlier)
+            db.execute(
+                "INSERT INTO answers VALUES (?, ?, ?, ?, ?, ?, ?, ?) ON CONFLICT (writer, caption) "
+                "DO UPDATE SET typed = excluded.typed, words = excluded.words, time = excluded.time",
+                row,
+            )
             db.execute("DELETE FROM waiting WHERE caption = ?", [caption])
+
+    def last(self, writer: str) -> str | None:
+        """The caption whose answer this writer saved last."""
+        with self._lock, self._errors():
+            query = "SELECT caption FROM answers WHERE writer = ? ORDER BY time DESC LIMIT 1"
+            return next((caption for (caption,) in self._db.execute(query, [writer]).fetchall()), None)
+
+    def typed(self, writer: str, caption: str | None) -> dict[str, str] | None:
+        """This writer's answer as it was sent, if there is one."""
+        with self._lock, self._errors():
+            query = "SELECT typed FROM answers WHERE writer = ? AND caption = ?"
+            row = self._db.execute(query, [writer, caption]).fetchone()
+            return json.loads(row[0]) if row else None
 
     def progress(self, writer: str) -> tuple[int, int]:
         """How many captions are still waiting, and how many this writer has done."""
@@ -132,15 +159,25 @@ class Collection:
             query = "SELECT image, original, words FROM answers WHERE split = ? ORDER BY rowid DESC"
             return {(image, original): json.loads(words) for image, original, words in self._db.execute(query, [split])}
 
+    def corrected(self, split: str) -> set[tuple[str | None, str, str, str]]:
+        """The image, caption, operation and words of everything that a writer has taken back."""
+        with self._lock, self._errors():
+            if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'replaced'").fetchone():
+                return set()
+            rows = self._db.execute("SELECT image, original, words FROM replaced WHERE split = ?", [split])
+            return {(image, original, *item) for image, original, words in rows for item in json.loads(words).items()}
+
 
 def with_answers(found: ParaphraseSet, split: str, entries: list[Entry]) -> list[Entry]:
     """The entries, with what the form has received since the set was written, or before it was killed."""
     if not (found.folder / FILE).exists():
         return entries
     with closing(Collection(found.folder / FILE)) as collection:
-        answers = collection.answers(split)
+        answers, corrected = collection.answers(split), collection.corrected(split)
     merged = []
     for entry in entries:
         new = {op: Paraphrase(text, "person") for op, text in answers.get((entry.image, entry.original), {}).items()}
-        merged.append(entry.updated({**new, **entry.only(["person"]).paraphrases}))
+        people = entry.only(["person"]).paraphrases.items()
+        kept = {op: old for op, old in people if (entry.image, entry.original, op, old.text) not in corrected}
+        merged.append(entry.updated(new | kept))
     return merged

@@ -8,16 +8,26 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import regex
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.files import matches
 from fairseq_emmt.formats.meta import read_meta
+from fairseq_emmt.formats.words import is_tokenized, looks_tokenized, split_words, word_spans
 
 MANIFEST = "manifest.json"
+UNTRANSLATED = "untranslated"
 NO_IMAGE = "-"
 END_OF_SENTENCE = -1
 
-_RAW_BLEU_TOKENIZERS = {"zh": "zh", "ja": "ja-mecab", "ko": "ko-mecab"}
+# The first three are sacrebleu's own choices. The other languages have no spaces between their words either.
+_BLEU_LANGUAGES = {
+    "zh": ("zh", "zho", "cmn", "yue"),
+    "ja-mecab": ("ja", "jpn"),
+    "ko-mecab": ("ko", "kor"),
+    "char": ("th", "tha", "lo", "lao", "km", "khm", "my", "mya"),
+}
+_SCRIPTS = {"ja": r"[\p{Hiragana}\p{Katakana}]", "zh": r"\p{Han}", "ko": r"\p{Hangul}", "th": r"\p{Line_Break=SA}"}
 
 
 def check_name(name: str, what: str) -> str:
@@ -30,6 +40,23 @@ def check_name(name: str, what: str) -> str:
 def base_language(lang: str) -> str:
     """`pt` for `pt_BR`."""
     return re.split("[_-]", lang)[0].lower()
+
+
+def bleu_tokenizer(lang: str, tokenized: bool) -> str:
+    """sacrebleu's tokeniser for scoring, validation and export: none for tokenised text, or else the language's."""
+    own = (name for name, langs in _BLEU_LANGUAGES.items() if base_language(lang) in langs)
+    return "none" if tokenized else next(own, "13a")
+
+
+def guess_bleu_tokenizer(lang: str, references: Sequence[str]) -> str:
+    """The same rule for a file outside a corpus, where `lang` may be no more than the `txt` of its name.
+
+    A script that most lines use names the language.
+    """
+    if bleu_tokenizer(lang, False) == "13a":
+        uses = {name: sum(bool(regex.search(script, line)) for line in references) for name, script in _SCRIPTS.items()}
+        lang = next((name for name, lines in uses.items() if 2 * lines > len(references)), lang)
+    return bleu_tokenizer(lang, looks_tokenized(references))
 
 
 def binary_prefix(split: str, pair: Sequence[str], lang: str) -> str:
@@ -62,6 +89,15 @@ class Corpus:
     def splits(self) -> list[str]:
         return list(self.manifest["splits"])
 
+    @property
+    def untranslated(self) -> list[str]:
+        """The split whose captions have empty translations, if there is one. It only trains reconstruction."""
+        return [UNTRANSLATED] if UNTRANSLATED in self.splits and self.manifest["version"] > 1 else []
+
+    @property
+    def translated(self) -> list[str]:
+        return [split for split in self.splits if split not in self.untranslated]
+
     def command(self, step: str, *arguments: str) -> str:
         """An `emmt` command on this corpus, for messages."""
         return shlex.join(["emmt", step, str(self.root), *arguments])
@@ -72,10 +108,11 @@ class Corpus:
             raise InputError(f"{self.root} holds {self.source_lang} and {self.target_lang}, not {lang}")
         return self.manifest["languages"][lang]
 
+    def is_tokenized(self, lang: str) -> bool:
+        return is_tokenized(self.language(lang)["tokenizer"])
+
     def bleu_tokenizer(self, lang: str) -> str:
-        """sacrebleu's tokeniser for one language's text: its own choice for raw text, and none for words."""
-        raw = self.language(lang)["tokenizer"] == "none"
-        return _RAW_BLEU_TOKENIZERS.get(base_language(lang), "13a") if raw else "none"
+        return bleu_tokenizer(lang, self.is_tokenized(lang))
 
     def check_splits(self, splits: Sequence[str]) -> None:
         for split in splits:
@@ -110,8 +147,28 @@ class Corpus:
         return self.checked(f"text/{split}.{suffix}").read_bytes().decode().split("\n")[:-1]
 
     def sentences(self, split: str, lang: str) -> list[str]:
-        """Each caption, with one space between its words."""
         return self._lines(split, lang)
+
+    def words(self, split: str, lang: str) -> list[list[str]]:
+        """Each caption's words, as entities and `token_words` number them."""
+        return [self.split_words(sentence, lang) for sentence in self.sentences(split, lang)]
+
+    def split_words(self, sentence: str, lang: str | None = None) -> list[str]:
+        """The words of any sentence in the form in which this corpus stores `lang`, by default its source."""
+        return split_words(sentence, self.language(lang or self.source_lang)["tokenizer"])
+
+    def word_spans(self, sentence: str, lang: str | None = None) -> list[tuple[int, int]]:
+        """Where each of those words starts and ends, in characters."""
+        return word_spans(sentence, self.language(lang or self.source_lang)["tokenizer"])
+
+    def input_rows(self, split: str) -> tuple[np.ndarray, int] | None:
+        """(captions,): the row of the user's input, from 0, that each caption came from; and that input's row count.
+
+        None if the split is the whole of its input, or the corpus is of version 1, which kept no such record.
+        """
+        self.check_splits([split])
+        total = self.manifest["splits"][split].get("input_rows")
+        return None if total is None else (np.load(self.checked(f"bin/emmt/{split}.rows.npy")), total)
 
     def image_list(self, split: str) -> Path:
         return self.root / "text" / f"{split}.images"
@@ -126,7 +183,9 @@ class Corpus:
         names = {"text": f"text/{split}.{self.source_lang}", "image_list": f"text/{split}.images"}
         for name in names.values():
             self.checked(name)
-        return {key: self.manifest["files"][name] for key, name in names.items()}
+        hashes = {key: self.manifest["files"][name] for key, name in names.items()}
+        # The same text has other words, and so other word numbers, when it is split at spaces alone.
+        return hashes | ({"words": "lossless"} if self.language(self.source_lang)["tokenizer"] == "lossless" else {})
 
     def check_binaries(self, split: str) -> None:
         self.check_splits([split])

@@ -9,6 +9,7 @@ from typing import Any
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.corpus import Corpus, check_name
+from fairseq_emmt.formats.files import hash_value
 from fairseq_emmt.formats.meta import read_meta
 
 Box = tuple[float, float, float, float]
@@ -16,6 +17,15 @@ Box = tuple[float, float, float, float]
 
 WHOLE_IMAGE: Box = (0.0, 0.0, 1.0, 1.0)
 REPLACEMENTS = ("word", "phrase")
+EDITED = "has changed since it was written"
+
+_SOURCE_OPTIONS = {
+    "detected": ["--images", "DIR"],
+    "gold": ["--flickr30k-entities", "DIR"],
+    "imported": ["--boxes", "TABLE"],
+    "phrases": ["--no-boxes"],
+    "regions": ["--import", "DIR"],
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -93,18 +103,32 @@ class EntitySet:
         entry = self.meta["splits"].get(split)
         if entry is None:
             return "does not exist"
+        if not self.path(split).is_file():
+            return "is missing"
+        if not self.corpus.holds(self.path(split), entry["sha256"]):
+            return EDITED
         if entry["corpus"] != self.corpus.fingerprint(split):
             return "belongs to other text or another image list than this corpus has"
-        if not self.corpus.holds(self.path(split), entry["sha256"]):
-            return "is missing or has changed since it was written"
         return None
+
+    def command(self, split: str) -> str:
+        """The command that makes `split` with this set's settings."""
+        settings = self.meta["settings"]
+        options = [*_SOURCE_OPTIONS.get(settings.get("source"), ["..."])]
+        for key in ("phrases", "match", "min_overlap", "model", "spacy_model", "entity_rule"):
+            if key in settings:
+                options += ["--entities" if key == "phrases" else f"--{key.replace('_', '-')}", str(settings[key])]
+        if settings.get("labels") not in (None, hash_value([])):
+            options += ["--labels", "FILE"]
+        step = "ground" if self.origin is None else "extract"
+        return self.corpus.command(step, *options, "--name", self.name, "--splits", split)
 
     def sha256(self, split: str) -> str:
         """The hash of a split's file, which is refused unless it describes this corpus."""
         self.corpus.check_splits([split])
         if problem := self.problem(split):
-            remedy = self.corpus.command("ground", "...", "--name", self.name, "--splits", split)
-            raise InputError(f"{self.path(split)} {problem}; make it with `{remedy}`")
+            first = "move it away and " * (problem == EDITED)
+            raise InputError(f"{self.path(split)} {problem}; {first}make it with `{self.command(split)}`")
         return self.meta["splits"][split]["sha256"]
 
     def has_boxes(self, split: str) -> bool:
@@ -115,9 +139,10 @@ class EntitySet:
         return read_captions(self.path(split))
 
 
-def count_entities(captions: Iterable[Caption], sentences: list[str]) -> dict[str, int]:
+def count_entities(captions: Iterable[Caption], corpus: Corpus, split: str) -> dict[str, int]:
     """A split's `counts` in `meta.json`."""
-    counts = Counter(captions=len(sentences), words=sum(len(sentence.split()) for sentence in sentences))
+    lengths = [len(corpus.split_words(sentence)) for sentence in corpus.sentences(split, corpus.source_lang)]
+    counts = Counter(captions=len(lengths), words=sum(lengths))
     for caption in captions:
         counts["phrases"] += len(caption.phrases)
         counts["boxes"] += len(caption.boxes)

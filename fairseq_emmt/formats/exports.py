@@ -1,5 +1,6 @@
 """The folder that `emmt export` writes."""
 
+import re
 import shlex
 from dataclasses import dataclass
 from pathlib import Path
@@ -12,8 +13,11 @@ from fairseq_emmt.formats.meta import read_meta
 META = "export.json"
 CHECKPOINT = "model.pt"
 CTRANSLATE2 = "ctranslate2"
-SUBWORD_FILES = {"sentencepiece": "spm.model", "subword_nmt": "bpe.codes"}
+TRANSFORMERS = "transformers"
+SHORTLIST = "vmap.txt"  # inside CTRANSLATE2
+SUBWORD_FILES = {"sentencepiece": "spm.model", "subword_nmt": "bpe.codes", "pretrained": "tokenizer.zip"}
 
+_CONVERTED = ("model.bin", "config.json", SHORTLIST, *(f"{s}_vocabulary.json" for s in ("shared", "source", "target")))
 _KEYS = ("source_lang", "target_lang", "languages", "max_positions", "ctranslate2", "request", "files")
 
 
@@ -39,8 +43,25 @@ class Export:
                 )
         return self.root / name
 
-    def is_intact(self) -> bool:
-        return all(matches(self.root / name, sha256) for name, sha256 in self.meta["files"].items())
+    def subword_model(self) -> Path | None:
+        return next((self.checked(name) for name in SUBWORD_FILES.values() if name in self.meta["files"]), None)
+
+    def check_files(self) -> None:
+        for name in self.meta["files"]:
+            self.checked(name)
+
+
+def exported_files(root: Path) -> set[str] | None:
+    """The files that `emmt export` wrote in `root`; None if it wrote none."""
+    try:
+        return {META, *Export.open(root).meta["files"]}
+    except InputError:
+        text = (root / META).read_text("utf-8", "replace") if (root / META).is_file() else ""
+    if not re.match(r'\W*format": "export",\s*"version": \d+,\s*"made_with": {\s*"fairseq-emmt"', text):
+        return None
+    # The description is ours but damaged, so go by the names that an export can have.
+    dictionaries = [f"dict.{lang}.txt" for lang in re.findall(r'_lang": "(.+)"', text)]
+    return {META, CHECKPOINT, *SUBWORD_FILES.values(), *dictionaries, *(f"{CTRANSLATE2}/{name}" for name in _CONVERTED)}
 
 
 def _remedy(root: Path) -> str:

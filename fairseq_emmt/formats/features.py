@@ -2,6 +2,7 @@
 
 import copy
 import hashlib
+import math
 import mmap
 from collections.abc import Callable, Iterable
 from pathlib import Path
@@ -12,11 +13,15 @@ import numpy as np
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.corpus import Corpus, check_name
 from fairseq_emmt.formats.entities import EntitySet
-from fairseq_emmt.formats.files import atomic_write, hash_file, matches, sync
+from fairseq_emmt.formats.files import atomic_write, hash_file, hash_value, matches, sync
 from fairseq_emmt.formats.meta import read_meta, write_meta
 
 KINDS = ("regions", "global", "grid", "patches", "classes")
+FILES = ("meta.json", "vectors.npy", "offsets.npy", "rows.npy")
+MAX_WIDTH = 1 << 16
+
 _DTYPE = np.dtype("<f2")
+_SMALLEST, _LARGEST = float(np.finfo(_DTYPE).smallest_normal), float(np.finfo(_DTYPE).max)
 
 
 def feature_folder(corpus: Corpus, name: str, split: str) -> Path:
@@ -26,6 +31,23 @@ def feature_folder(corpus: Corpus, name: str, split: str) -> Path:
 def read_feature_meta(corpus: Corpus, name: str, split: str) -> dict[str, Any]:
     remedy = corpus.command("extract", "...", "--name", name, "--splits", split)
     return read_meta(feature_folder(corpus, name, split) / "meta.json", "features", remedy)
+
+
+def extract_command(corpus: Corpus, meta: dict[str, Any], name: str, split: str) -> str:
+    """The command that makes `split` of the set `name` as the split that `meta` describes was made."""
+    settings = meta["settings"]
+    if settings.get("source") == "regions":
+        return EntitySet.open(corpus, meta["entities"]).command(split)
+    source = ["--import", "FILE.npy"] if "width" in settings else ["--images", "DIR"]
+    kind = ["--entities", meta["entities"]] if meta["entities"] else ["--kind", meta["kind"]]
+    model = ["--model", settings["model"]] if settings.get("model") else []
+    return corpus.command("extract", *source, *kind, *model, "--name", name, "--splits", split)
+
+
+def hash_input_rows(corpus: Corpus, split: str) -> str | None:
+    """Ties an imported array to the rows of the input that `emmt prepare` kept, which an image list may not."""
+    origin = corpus.input_rows(split)
+    return None if origin is None else hash_value(origin[0].tolist())
 
 
 class Features:
@@ -43,8 +65,9 @@ class Features:
         if self.meta["kind"] == "regions" and entities is None:
             entities = EntitySet.open(corpus, self.meta["entities"])
         if problem := self._problem(corpus, split, entities):
-            source = ["--entities", entities.name] if entities else ["--kind", self.meta["kind"]]
-            remedy = corpus.command("extract", "--images", "DIR", *source, "--splits", split)
+            remedy = extract_command(corpus, self.meta, name, split)
+            if entities is not None and entities.name != self.meta["entities"]:
+                remedy = corpus.command("extract", "--images", "DIR", "--entities", entities.name, "--splits", split)
             raise InputError(f"{self.folder} {problem}; make the right features with `{remedy}`")
         self.offsets: np.ndarray = np.load(self.folder / "offsets.npy")
         self.rows: np.ndarray = np.load(self.folder / "rows.npy")
@@ -55,6 +78,8 @@ class Features:
             return f"holds {self.meta['kind']} features of whole images, where one vector a box is needed"
         if inputs["image_list"] != corpus.fingerprint(split)["image_list"]:
             return "belongs to another image list than this corpus has"
+        if "rows" in inputs and hash_input_rows(corpus, split) not in (inputs["rows"], None):
+            return "belongs to other rows of the input than this corpus kept"
         if entities is not None and inputs["entities"] != entities.sha256(split):
             return f"belongs to other text or entities than {entities.path(split)}"
         try:
@@ -70,6 +95,11 @@ class Features:
     @property
     def width(self) -> int:
         return self.meta["shape"][1]
+
+    @property
+    def scale(self) -> float:
+        """What imported values were multiplied by, to fit float16."""
+        return self.meta.get("scale", 1.0)
 
     def __len__(self) -> int:
         """The number of vectors."""
@@ -154,6 +184,29 @@ def _sample_hash(vectors: np.ndarray) -> str:
     return hashlib.sha256(_sample(vectors, 64).tobytes()).hexdigest()
 
 
+def peaks_of(items: np.ndarray) -> np.ndarray:
+    """(items,): the largest magnitude in each item, which is a vector or all those of an image."""
+    return np.abs(items.reshape(len(items), -1), dtype=np.float64).max(axis=1)
+
+
+def fits_float16(peaks: np.ndarray) -> np.ndarray:
+    """(items,): whether float16 keeps three digits of each peak. Zero fits, and NaN does not."""
+    return (peaks == 0) | ((peaks >= _SMALLEST) & (peaks <= _LARGEST))
+
+
+def choose_scale(peaks: np.ndarray, preferred: float = 1.0) -> float:
+    """A power of two that brings items with these finite peaks into float16's range, if any does.
+
+    It changes no digit of theirs, and models divide by their features' spread, so they learn the same.
+    """
+    for scale in (preferred, 1.0):
+        with np.errstate(over="ignore"):
+            if fits_float16(peaks * scale).all():
+                return scale
+    middle = (math.log2(peaks[peaks > 0].min()) + math.log2(peaks.max())) / 2
+    return 2.0 ** min(round(1 - middle), 1000)
+
+
 def append_vectors(
     folder: Path, shape: tuple[int, int], batch_rows: int, compute: Callable[[int], Iterable[np.ndarray]]
 ) -> None:
@@ -187,10 +240,10 @@ def finish_features(
         with atomic_write(folder / name) as file:
             np.save(file, array.astype("<i8"))
     vectors = np.load(folder / "vectors.npy", mmap_mode="r")
-    squares = np.square(_sample(vectors, 4096).astype(np.float32)).sum(axis=1)
+    norm = float(np.sqrt(np.square(_sample(vectors, 4096).astype(np.float32)).sum(axis=1).mean()))
     measured = {
         "shape": list(vectors.shape),
-        "rms_norm": round(float(np.sqrt(squares.mean())), 4),
+        "rms_norm": round(norm, 4 if norm > 0.1 else 10),
         "sample_sha256": _sample_hash(vectors),
         "files": {name: hash_file(folder / name) for name in ("offsets.npy", "rows.npy")},
     }

@@ -4,13 +4,17 @@ import fcntl
 import hashlib
 import json
 import os
+import re
 import shutil
+import tempfile
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from fairseq_emmt.errors import InputError
+
+_WORK = re.compile(r"lock|[0-9a-f]{16}|\.emmt-\w+\.old|\.nfs\w+|\.DS_Store")
 
 
 def hash_file(path: Path) -> str:
@@ -37,18 +41,39 @@ def sync(file: BinaryIO) -> None:
 
 @contextmanager
 def atomic_write(path: Path) -> Iterator[BinaryIO]:
-    """Open a file that takes the place of `path` only once it is whole."""
-    temporary = path.with_name(path.name + ".tmp")
+    """Open a file that takes the place of `path`, with its permissions, only once it is whole.
+
+    This is for files inside the product's own folders; `outputs.py` guards those that a user names. A link at `path`
+    is replaced, so that a `checkpoint_last.pt` linked to another model leaves that model alone.
+    """
+    draft = path.with_name(f".emmt-{path.name}.tmp")  # a fixed name, so that the next try clears what a kill left
     try:
-        with temporary.open("wb") as file:
-            yield file
-            sync(file)
-        temporary.replace(path)
+        with _locked(draft) as file:
+            try:
+                file.truncate(0)
+                if path.is_file() and not path.is_symlink():
+                    with suppress(PermissionError):  # some file systems have no permissions
+                        shutil.copymode(path, draft)
+                yield file
+                sync(file)
+                draft.replace(path)
+            except BaseException:
+                draft.unlink(missing_ok=True)
+                raise
     except OSError as error:
         raise InputError(f"cannot write {path}: {error.strerror or error}") from None
-    finally:
-        with suppress(OSError):
-            temporary.unlink()
+
+
+def _locked(path: Path) -> BinaryIO:
+    """Open `path` for writing, once no other process has it."""
+    while True:
+        file = open(path, "wb", opener=lambda name, flags: os.open(name, flags & ~os.O_TRUNC | os.O_NOFOLLOW, 0o666))  # noqa: SIM115
+        with suppress(OSError):  # nor have all of them locks
+            fcntl.flock(file, fcntl.LOCK_EX)
+        with suppress(FileNotFoundError):  # the process before us has renamed it
+            if os.path.samestat(os.fstat(file.fileno()), path.stat()):
+                return file
+        file.close()
 
 
 def write_lines(path: Path, lines: Iterable[str]) -> None:
@@ -66,13 +91,19 @@ def resume_lines(file: BinaryIO) -> int:
 
 def move_folder(source: Path, target: Path) -> None:
     """Put `source` in the place of `target`. A kill leaves the old folder, the new one or none."""
-    old = source.with_name(source.name + ".old")
-    shutil.rmtree(old, ignore_errors=True)
     target.parent.mkdir(parents=True, exist_ok=True)
-    if target.exists():
-        target.rename(old)
-    source.rename(target)
-    shutil.rmtree(old, ignore_errors=True)
+    with tempfile.TemporaryDirectory(".old", ".emmt-", source.parent, ignore_cleanup_errors=True) as aside:
+        old = Path(aside, "old")
+        if target.is_dir():
+            shutil.copymode(target, source)
+        if os.path.lexists(target):
+            target.rename(old)
+        try:
+            source.rename(target)
+        except BaseException:
+            if os.path.lexists(old) and not os.path.lexists(target):
+                old.rename(target)
+            raise
 
 
 @contextmanager
@@ -82,8 +113,10 @@ def work_folder(path: Path, job: Any) -> Iterator[Path]:
     It survives a kill, Ctrl-C or a full disk, and is removed when the work is done or refused.
     """
     output = path / hash_value(job)[:16]
+    if path.is_symlink() or path.is_file() or not all(_WORK.fullmatch(entry.name) for entry in path.glob("*")):
+        raise InputError(f"{path} is where emmt keeps unfinished work, but emmt did not write it; move it away")
     path.mkdir(parents=True, exist_ok=True)
-    lock, discard = (path / "lock").open("wb"), False
+    lock, discard = (path / "lock").open("ab"), False
     try:
         try:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)

@@ -108,14 +108,19 @@ def _match(captions: list[list[_Piece]], words: Sequence[str]) -> tuple[list[_Pi
     ours = _plain_words(words)
     # The two tokenisations differ, so compare characters: all of them, else letters and digits.
     for keep in (r"\S", r"[^\W_]"):
-        letters = [re.findall(keep, word) for word in ours]
+        letters = [_letters(keep, word) for word in ours]
         owners = [position for position, word in enumerate(letters) for _ in word]
         key = [letter for word in letters for letter in word]
         for caption in captions:
-            parts = [(piece, re.findall(keep, piece.text.lower())) for piece in caption]
+            parts = [(piece, _letters(keep, piece.text)) for piece in caption]
             if key and [letter for _, part in parts for letter in part] == key:
                 return caption, _to_spans(parts, owners)
     return None
+
+
+def _letters(keep: str, text: str) -> list[str]:
+    """Without case. Turkish lowers I to a dotless i, which `casefold` cannot know."""
+    return re.findall(keep, text.casefold().replace("\u0131", "i"))
 
 
 def _read(path: Path | zipfile.Path) -> bytes:

@@ -5,9 +5,6 @@ from typing import Any
 
 from fairseq_emmt.formats.checkpoints import record_of
 
-# The task's settings of which any one adds reconstruction to a fusion method.
-REBUILDING = ("replacement", "scheme", "filler", "translation_ratio", "borrow_objects")
-
 
 @dataclass(frozen=True)
 class FeatureSource:
@@ -24,6 +21,7 @@ class FeatureSource:
     model: str | None = None
     weights: str | None = None
     grounding: dict[str, Any] | None = None
+    scale: float = 1.0  # by which imported values were multiplied to fit float16
 
 
 @dataclass(frozen=True)

@@ -12,13 +12,13 @@ from fairseq_emmt.formats.files import write_lines
 from fairseq_emmt.formats.text import read_lines
 
 FORMAT_VERSIONS = {
-    "corpus": 1,
+    "corpus": 2,
     "entities": 1,
     "features": 1,
-    "checkpoint": 1,
-    "export": 1,
+    "checkpoint": 2,
+    "export": 2,
     "experiment": 1,
-    "run": 1,
+    "run": 2,
     "scores": 1,
     "paraphrases": 1,
     "collection": 1,
@@ -31,9 +31,9 @@ _REQUIRED_KEYS = {
 
 
 def check_version(kind: str, version: object, name: object) -> None:
-    if version != FORMAT_VERSIONS[kind]:
+    if version not in range(1, FORMAT_VERSIONS[kind] + 1):
         raise InputError(
-            f"{name}: {kind} format version {version}, but fairseq-emmt {__version__} reads version "
+            f"{name}: {kind} format version {version}, but fairseq-emmt {__version__} reads up to version "
             f"{FORMAT_VERSIONS[kind]}; upgrade fairseq-emmt"
         )
 
@@ -53,11 +53,12 @@ def read_meta(path: Path, kind: str, remedy: str, required: Iterable[str] = ()) 
         meta = json.loads("\n".join(read_lines(path)))
     except json.JSONDecodeError as error:
         raise InputError.at(path, error.lineno, f"damaged; rebuild it with `{remedy} --overwrite`") from None
-    if isinstance(meta, dict) and meta.get("format") == kind:
-        check_version(kind, meta.get("version"), path)
-        if {*_REQUIRED_KEYS.get(kind, ()), *required} <= meta.keys():
-            return meta
-    raise InputError(f"{path}: not a whole description of {kind}; rebuild it with `{remedy} --overwrite`")
+    if not isinstance(meta, dict) or meta.get("format") != kind:
+        raise InputError(f"{path} is not the description of {kind} that `{remedy}` writes; is this the right folder?")
+    check_version(kind, meta.get("version"), path)
+    if not {*_REQUIRED_KEYS.get(kind, ()), *required} <= meta.keys():
+        raise InputError(f"{path}: not a whole description of {kind}; rebuild it with `{remedy} --overwrite`")
+    return meta
 
 
 def differences(old: dict[str, Any], new: dict[str, Any]) -> str:

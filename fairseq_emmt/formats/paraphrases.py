@@ -12,6 +12,7 @@ from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.corpus import Corpus, check_name
 from fairseq_emmt.formats.files import hash_file, matches, work_folder, write_lines
 from fairseq_emmt.formats.meta import read_meta, write_meta
+from fairseq_emmt.formats.text import read_lines
 
 OPERATIONS = ("deletion", "insertion", "reordering", "substitution")
 AUTHORS = ("person", "rule", "model")
@@ -88,7 +89,7 @@ class ParaphraseSet:
         if name is None or name not in names:
             problem = "several paraphrase sets" if name is None else f"no paraphrase set {name!r}"
             raise InputError(f"{corpus.root} has {problem}; give {option} one of: {', '.join(names)}")
-        remedy = f"emmt paraphrase mine|import ... --name {name}"
+        remedy = "emmt paraphrase mine|import ... --name ANOTHER"  # this folder may hold people's work, so it stays
         return cls(corpus, name, read_meta(_folder(corpus, name) / "meta.json", "paraphrases", remedy, ["splits"]))
 
     @classmethod
@@ -110,19 +111,24 @@ class ParaphraseSet:
         pending = split in self.splits and matches(new, self.meta["splits"][split]["sha256"])
         return new if pending else new.with_suffix("")
 
-    def problem(self, split: str, any_text: bool = False) -> str | None:
+    @property
+    def usable_splits(self) -> list[str]:
+        return [split for split in self.corpus.splits if not self.problem(split)]
+
+    def problem(self, split: str) -> str | None:
         """Why this split's paraphrases cannot be used, or None if they can."""
-        record = self.meta["splits"].get(split)
+        record, options = self.meta["splits"].get(split), f"--name {self.name} --splits {split}"
         if record is None:
-            return f"does not exist; make it with `emmt paraphrase mine`, `collect` or `import` and --splits {split}"
+            return f"does not exist; make it with `emmt paraphrase mine`, `collect` or `import`, and {options}"
         if not matches(self.path(split), record["sha256"]):
-            return "is missing or has changed since it was written; edit paraphrases through `export` and `import`"
-        if not any_text and (split not in self.corpus.splits or record["corpus"] != self.corpus.fingerprint(split)):
-            return (
-                "belongs to other text or another image list than this corpus has; run `emmt paraphrase mine` "
-                "again, or `export` the set and `import` it under another --name"
-            )
-        return None
+            cause = "is missing or has changed since it was written"
+        elif split not in self.corpus.splits or record["corpus"] != self.corpus.fingerprint(split):
+            cause = "belongs to other text or another image list than this corpus has"
+        else:
+            return None
+        if "mine" in self.notes(split) and not self.written_by("person", split):
+            return f"{cause}; run `emmt paraphrase mine` again, with {options}"
+        return f"{cause}; `emmt paraphrase export` the set, and `import` that table under another --name"
 
     def sha256(self, split: str) -> str:
         """The hash of a split's file, which is refused unless it describes this corpus."""
@@ -130,23 +136,43 @@ class ParaphraseSet:
         self._check(split)
         return self.meta["splits"][split]["sha256"]
 
-    def _check(self, split: str, any_text: bool = False) -> None:
-        if problem := self.problem(split, any_text):
+    def _check(self, split: str) -> None:
+        if problem := self.problem(split):
             raise InputError(f"{self.path(split)} {problem}")
 
-    def read(self, split: str, any_text: bool = False) -> list[Entry]:
-        """Entry n describes caption n. `any_text` also reads a set whose corpus has since changed."""
-        self._check(split, any_text)
+    def read(self, split: str) -> list[Entry]:
+        """Entry n describes caption n."""
+        self._check(split)
         with self.path(split).open("rb") as file:
             return list(map(Entry.from_json, file))
+
+    def rescue(self, split: str) -> list[Entry]:
+        """What is there, even if the corpus has since changed, or the file was edited or deleted."""
+        if split not in self.splits:
+            self._check(split)
+        path, entries = self.path(split), []
+        if not path.exists():
+            return blank_entries(self.corpus, split) if split in self.corpus.splits else []
+        for number, line in enumerate(read_lines(path), 1):
+            try:
+                entries += [Entry.from_json(line)] if line.strip() else []
+            except (ValueError, KeyError, TypeError):
+                raise InputError.at(
+                    path, number, "not a caption with its paraphrases; mend or delete this line"
+                ) from None
+        return entries
 
     def read_or_blank(self, split: str) -> list[Entry]:
         return self.read(split) if split in self.splits else blank_entries(self.corpus, split)
 
     def counts(self, split: str) -> dict[str, dict[str, int]]:
         """As `count_authors` gives them."""
-        self._check(split, any_text=True)
+        if split not in self.splits:
+            self._check(split)
         return self.meta["splits"][split]["counts"]
+
+    def written_by(self, author: str, split: str) -> int:
+        return sum(counts[author] for counts in self.counts(split).values()) if split in self.splits else 0
 
     def source(self, split: str = "train") -> str:
         """The name of the set and who wrote it, for every result that rests on it."""

@@ -1,5 +1,7 @@
 """What an experiment means to run, as `experiment.json` records it, so that a missing run can be shown."""
 
+import re
+from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 
@@ -9,6 +11,15 @@ from fairseq_emmt.formats.meta import read_meta, write_meta
 
 PLAN = "experiment.json"
 VALID = "valid"
+
+
+def is_ours(path: Path, *kinds: str) -> bool:
+    """Whether a JSON file begins as ours of these formats do, which holds for one that is cut short too."""
+    if not path.is_file():
+        return False
+    with path.open("rb") as file:
+        found = re.match(rb'\W*"format": "(\w+)",\s*"version": \d+,\s*"made_with": {\s*"fairseq-emmt"', file.read(200))
+    return found is not None and found[1].decode() in kinds
 
 
 @dataclass(frozen=True)
@@ -77,6 +88,9 @@ class Plan:
         return plan
 
     def write(self, folder: Path) -> None:
+        with suppress(InputError):
+            if Plan.read(folder) == self:
+                return
         write_meta(folder / PLAN, "experiment", asdict(self))
 
     @property

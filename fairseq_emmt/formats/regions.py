@@ -11,9 +11,9 @@ from typing import Any
 import numpy as np
 
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.formats.features import MAX_WIDTH
 
 MAX_ARRAY_BYTES = 1 << 28
-MAX_WIDTH = 1 << 16
 
 # Each array's usual names, ours first.
 _NAMES = {
@@ -24,14 +24,13 @@ _NAMES = {
     "image_width": ("image_width", "image_w", "img_w", "width"),
     "image_height": ("image_height", "image_h", "img_h", "height"),
 }
-_LARGEST = float(np.finfo(np.float16).max)
 
 
 @dataclass(frozen=True)
 class Regions:
     """`boxes` (regions, 4) are left, top, right and bottom, in pixels unless `size` is (1, 1).
 
-    `labels` (regions,) are names or class numbers. `checksum` covers every array, the vectors included.
+    `labels` (regions,) are names or class numbers.
     """
 
     path: Path
@@ -39,7 +38,6 @@ class Regions:
     size: tuple[float, float] | None
     labels: np.ndarray | None
     scores: np.ndarray | None
-    checksum: int
 
     @classmethod
     def read(cls, path: Path, with_labels: bool) -> "Regions":
@@ -57,28 +55,22 @@ class Regions:
                 raise _lacks(path, file, "scores", f"({len(boxes)},)")
             # Pixels would not all be so small. A few fractions may overhang the image.
             size = (1.0, 1.0) if (boxes < 2).all() else _size(path, file)
-            return cls(path, boxes, size, labels, scores, _checksum(file))
+            return cls(path, boxes, size, labels, scores)
 
 
 def read_vectors(path: Path, count: int) -> np.ndarray:
-    """(count, width): a file's vectors, provided that float16 can hold them."""
+    """(count, width): a file's vectors."""
     with _opened(path) as file:
         vectors = _numbers(path, file, "features")
         if vectors is None or vectors.ndim != 2 or len(vectors) != count or not 0 < vectors.shape[1] <= MAX_WIDTH:
             raise _lacks(path, file, "features", f"({count}, width), with a width of at most {MAX_WIDTH:,}")
-    if max(vectors.max(initial=0), -float(vectors.min(initial=0))) > _LARGEST:
-        raise InputError(f"{path}: features are stored as float16, so they must lie within ±{_LARGEST:,.0f}")
     return vectors
 
 
 def checksum(path: Path) -> int:
+    """Of every array, from the archive's own directory, so that the vectors need not be read."""
     with _opened(path) as file:
-        return _checksum(file)
-
-
-def _checksum(file: Any) -> int:
-    """From the archive's own directory, so that the vectors need not be read."""
-    return zlib.crc32(repr(sorted((entry.filename, entry.CRC) for entry in file.zip.infolist())).encode())
+        return zlib.crc32(repr(sorted((entry.filename, entry.CRC) for entry in file.zip.infolist())).encode())
 
 
 @contextmanager

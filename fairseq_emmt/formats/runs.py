@@ -13,6 +13,7 @@ Everything in the JSON files is published, so none may hold reference text or a 
 
 import base64
 import json
+import re
 import zlib
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import asdict, dataclass, field
@@ -27,7 +28,7 @@ from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.corpus import MANIFEST, Corpus, check_name
 from fairseq_emmt.formats.files import hash_value, write_lines
 from fairseq_emmt.formats.meta import FORMAT_VERSIONS, read_meta
-from fairseq_emmt.formats.plans import Plan
+from fairseq_emmt.formats.plans import Plan, is_ours
 from fairseq_emmt.formats.text import read_lines, squeeze
 
 RUN, TRAINED = "run.json", "trained.json"
@@ -96,14 +97,14 @@ class Run:
     def record(self) -> dict[str, Any] | None:
         """`run.json`. Its `train` and `decode` map options to their values, and `made_with` has the versions."""
         path = self.folder / RUN
-        return read_meta(path, "run", _REMEDY, ["train", "decode", "data"]) if path.exists() else None
+        return _read(path, "run", ["train", "decode", "data"], self.folder) if path.exists() else None
 
     def training(self) -> Training | None:
         """None until training has ended, and always for an ensemble."""
         path, keys = self.folder / TRAINED, Training.__dataclass_fields__
         if not path.exists():
             return None
-        meta = read_meta(path, "run", _REMEDY, keys)
+        meta = _read(path, "run", keys, path)
         return Training(**{key: meta[key] for key in keys})
 
     def write_training(self, training: Training) -> None:
@@ -129,7 +130,7 @@ class Run:
         path, keys = self._scores_path(decoding, analysis), RunScores.__dataclass_fields__
         if not path.exists():
             return None
-        meta = read_meta(path, "scores", _REMEDY, keys)
+        meta = _read(path, "scores", keys, path)
         try:
             meta["statistics"] = {metric: _unpack(packed) for metric, packed in meta["statistics"].items()}
         except (ValueError, TypeError, KeyError, AttributeError, zlib.error):
@@ -145,7 +146,14 @@ class Run:
         write_record(self._scores_path(decoding, analysis), "scores", {**vars(scores), "statistics": packed})
 
     def analyses(self, decoding: str) -> list[str]:
-        return sorted(path.name.split(".")[1] for path in (self.folder / "scores").glob(f"{decoding}.*.json"))
+        names = (re.fullmatch(rf"{decoding}\.([\w-]+)\.json", path.name) for path in self.folder.glob("scores/*"))
+        return sorted(name[1] for name in names if name and is_ours(self.folder / "scores" / name[0], "scores"))
+
+    def files_of(self, decoding: str) -> list[Path]:
+        """Those that emmt wrote for a decoding. The one that marks it as done is last."""
+        scores = [self._scores_path(decoding, analysis) for analysis in (*self.analyses(decoding), None)]
+        outputs = [self.folder / "hyp" / f"{decoding}.{ending}" for ending in ("txt", "txt.gz")]
+        return [*filter(Path.is_file, outputs), *(path for path in scores if is_ours(path, "scores"))]
 
     def _scores_path(self, decoding: str, analysis: str | None) -> Path:
         name = decoding if analysis is None else f"{decoding}.{check_name(analysis, 'the analysis')}"
@@ -179,6 +187,16 @@ class Runs:
             return Corpus.open(folder)
         known = self.plan.corpus is not None and (self.root / self.plan.corpus / MANIFEST).is_file()
         return Corpus.open((self.root / str(self.plan.corpus)).resolve()) if known else None
+
+
+def _read(path: Path, kind: str, keys: Iterable[str], lost: Path) -> dict[str, Any]:
+    """`lost` is what has to go if the file is damaged, since `--overwrite` discards only what is on record."""
+    try:
+        return read_meta(path, kind, _REMEDY, keys)
+    except InputError as error:
+        if _REMEDY not in str(error):
+            raise
+        raise InputError(f"{path} is damaged or not emmt's; move {lost} away, and repeat `emmt run`") from None
 
 
 def write_record(path: Path, kind: str, content: dict[str, Any], libraries: Iterable[str] = ()) -> None:

@@ -8,14 +8,15 @@ import torch
 from fairseq.modules import FairseqDropout
 from torch import Tensor, nn
 
-from fairseq_emmt.fusion.batch import Batch, Text
+from fairseq_emmt.core.model import Text
+from fairseq_emmt.fusion.batch import Batch
 
 
 @dataclass(frozen=True)
 class Backbone:
     """What a method may know of the model that it joins.
 
-    name               `lstm` or `transformer`
+    name               `lstm`, `transformer` or `pretrained`
     image              a feature vector's width
     words, states      the widths that the encoder reads and writes
     target, output     the widths of the decoder's embeddings, and of what its output layer reads
@@ -106,11 +107,6 @@ class Fusion(nn.Module):
     def training_only(self) -> bool:
         """Whether the backbone translates just as well without this module."""
         return not self.overrides("encode", "before_encoder", "after_encoder", "target_embedding", "decoder_context")
-
-    @property
-    def reported(self) -> int:
-        """How many values `Batch.results` gives."""
-        return len(self.losses) + 2 * len(self.logs)
 
     def calibrate(self, sample: Tensor) -> None:
         """Before training, from some of its vectors (count, width)."""

@@ -1,34 +1,10 @@
 """What a method's hooks are given. Hooks keep no state, so all that belongs to one pass is in its `Batch`."""
 
 from collections import defaultdict
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import torch
 from torch import Tensor
-
-
-@dataclass(frozen=True)
-class Text:
-    """`states` is (time, batch, width), and `padding` (batch, time) is true at padding, on either side.
-
-    `recurrent` is an LSTM's hidden and cell state, each (layers, batch, width). Before the encoder it is the
-    state that the encoder starts from (None for zeros), and after it the one that the decoder starts from.
-    """
-
-    states: Tensor
-    padding: Tensor
-    recurrent: tuple[Tensor, Tensor] | None = None
-
-    def having(self, states: Tensor) -> "Text":
-        return replace(self, states=states)
-
-    def mean(self) -> Tensor:
-        """(batch, width): each sentence's mean state."""
-        total = self.states.masked_fill(self.padding.t().unsqueeze(2), 0).sum(0)
-        return total / (~self.padding).sum(1, keepdim=True)
-
-    def followed_by(self, other: "Text") -> "Text":
-        return Text(torch.cat([self.states, other.states]), torch.cat([self.padding, other.padding], 1), self.recurrent)
 
 
 @dataclass
@@ -74,17 +50,13 @@ class Batch:
         memory = {name: tensor.index_select(0, order) for name, tensor in self.memory.items()}
         return Batch(nothing, nothing, self.present.index_select(0, order), nothing, memory=memory)
 
-    def results(self, losses: tuple[str, ...], logs: tuple[str, ...]) -> list[Tensor]:
-        """Each loss, and then each log's sum and count. Whatever this pass did not note is zero."""
+    def results(self, losses: tuple[str, ...], logs: tuple[str, ...]) -> tuple[dict, dict]:
+        """The `losses` and `means` of the model's output. The arguments are the names that the method declares."""
         if unknown := [*(self._losses.keys() - losses), *(self._logged.keys() - logs)]:
             raise ValueError(f"the method must name {unknown[0]!r} in its `losses` or `logs`")
-        zero = torch.zeros((), device=self.present.device)
-        found = [self._losses.get(name, zero) for name in losses]
-        for name in logs:
-            if not self._logged[name]:
-                found += [zero, zero]
-                continue
-            values, paddings = zip(*self._logged[name], strict=True)
+        means = {}
+        for name, logged in self._logged.items():
+            values, paddings = zip(*logged, strict=True)
             counted = ~torch.cat(paddings, 1).t() & self.present  # (time, batch)
-            found += [torch.cat(values).masked_fill(~counted, 0).sum(), counted.sum().float()]
-        return found
+            means[name] = torch.cat(values).masked_fill(~counted, 0).sum(), counted.sum().float()
+        return self._losses, means

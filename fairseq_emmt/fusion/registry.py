@@ -87,7 +87,7 @@ def fusion_names() -> list[str]:
 def fusion_class(name: str) -> type[Fusion]:
     if name in OURS:
         module, _, attribute = OURS[name].partition(".")
-        return getattr(importlib.import_module(f"fairseq_emmt.fusion.{module}"), attribute)
+        return getattr(importlib.import_module(f"fairseq_emmt.fusion.methods.{module}"), attribute)
     if name not in fusion_names():
         raise InputError(
             f"there is no fusion method {name!r}; the methods are {', '.join(fusion_names())}. For one of your own, "
@@ -98,7 +98,13 @@ def fusion_class(name: str) -> type[Fusion]:
 
 def suited_class(name: str, backbone: str) -> type[Fusion]:
     method = fusion_class(name)
-    if reason := method.unsuited.get(backbone):
+    reason = method.unsuited.get(backbone)
+    if backbone == "pretrained":
+        decoder_hooks = (
+            getattr(method, hook) is not getattr(Fusion, hook) for hook in ("target_embedding", "decoder_context")
+        )
+        reason = reason or method.unsuited.get("transformer") or any(decoder_hooks) * "it acts inside the decoder"
+    if reason:
         raise InputError(f"--fusion {name} does not go with --arch emmt_{backbone}: {reason}")
     return method
 

@@ -23,7 +23,7 @@ from fairseq_emmt.paraphrase import measures
 from fairseq_emmt.paraphrase.meaning import distances, embed
 from fairseq_emmt.paraphrase.measures import Pair, Sentence
 from fairseq_emmt.paraphrase.words import Words
-from fairseq_emmt.prepare.pipelines import default_pipeline, load_pipeline
+from fairseq_emmt.prepare.entities.pipelines import default_pipeline, load_pipeline
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +41,7 @@ _TOP_TAGS = 8
 def analyze(
     corpus: Path | str,
     *,
-    splits: Sequence[str] = ("train",),
+    splits: Sequence[str] | None = None,
     name: str | None = None,
     by: Sequence[str] = ("person", "rule"),
     sample: int = 1000,
@@ -49,15 +49,16 @@ def analyze(
     model: str | None = None,
     spacy_model: str | None = None,
 ) -> dict[str, Any]:
-    """Measure the paraphrases that the authors in `by` wrote. The result is ready for JSON.
+    """Measure the paraphrases that the authors in `by` wrote, by default in every split. The result is ready for JSON.
 
     BERT reads `sample` pairs of each operation, drawn by `seed`, and is not loaded if that is 0.
     """
     data = Corpus.open(corpus)
-    data.check_splits(splits)
+    data.check_splits(splits or ())
     if sample < 0 or not set(by) <= set(AUTHORS):
         raise InputError(f"--sample cannot be negative, and --by takes some of: {', '.join(AUTHORS)}")
     found = ParaphraseSet.open(data, name, "--name")
+    splits = splits or [split for split in data.splits if split in found.splits]
     entries = [entry.only(by) for split in splits for entry in with_answers(found, split, found.read(split))]
     if not any(entry.paraphrases for entry in entries):
         raise InputError(f"{found.folder} has no paraphrases by a {' or a '.join(by)} in {', '.join(splits)}; see --by")
@@ -96,7 +97,7 @@ def _measure(entries: Sequence[Entry], words: Words, settings: dict[str, Any]) -
     meaning = _meaning(entries, words, settings) if settings["sample"] else {}
 
     def split(text: str) -> Sentence:
-        return tuple(map(unescape, text.split()) if words.tokenized else (token.text for token in nlp.make_doc(text)))
+        return tuple(map(unescape, words.split(text, nlp)))
 
     pairs = {op: [(split(e.original), split(e.text(op))) for e in entries if op in e.paraphrases] for op in OPERATIONS}
     linked = [op for op in ("reordering", "substitution") if pairs[op] and settings["aligner"]]

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 
 import jinja2
 
-from fairseq_emmt.formats.files import write_lines
+from fairseq_emmt.formats.outputs import write_output
 
 _MEASURES = {
     "words_deleted": "deleted a sentence",
@@ -16,6 +16,7 @@ _MEASURES = {
 }
 _TAGS_OF = {"deletion": "deleted", "insertion": "inserted", "reordering": "moved", "substitution": "substituted"}
 _WIDTH = 32
+PAGE = "page of charts"
 
 
 class Bar(NamedTuple):
@@ -97,6 +98,5 @@ def as_text(analysis: dict[str, Any]) -> str:
 
 def write_page(analysis: dict[str, Any], path: Path | str) -> None:
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
-    write_lines(
-        Path(path), [templates.get_template("charts.html").render(heading=heading(analysis), charts=charts(analysis))]
-    )
+    page = templates.get_template("charts.html").render(heading=heading(analysis), charts=charts(analysis))
+    write_output(path, f"{page}\n", PAGE)

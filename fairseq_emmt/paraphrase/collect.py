@@ -92,8 +92,7 @@ def is_loopback(host: str) -> bool:
 
 
 def _take_in(found: ParaphraseSet, splits: Sequence[str]) -> ParaphraseSet:
-    usable = [split for split in found.splits if found.problem(split) is None]
-    return found.write({s: with_answers(found, s, found.read_or_blank(s)) for s in dict.fromkeys([*usable, *splits])})
+    return found.write({s: with_answers(found, s, found.read_or_blank(s)) for s in [*found.usable_splits, *splits]})
 
 
 def _listening(host: str, port: int) -> socket.socket:

@@ -28,7 +28,7 @@ def export_table(
     corpus: Path | str,
     table: Path | str,
     *,
-    splits: Sequence[str] = ("train",),
+    splits: Sequence[str] | None = None,
     name: str | None = None,
     blank: bool = False,
     readable: bool = False,
@@ -36,15 +36,16 @@ def export_table(
 ) -> int:
     """Write a row for each caption, and return how many. `blank` writes the captions alone, for people to fill in.
 
-    `readable` undoes the tokenisation. Columns that name the authors appear unless people wrote everything.
+    The default `splits` are all that the set holds, or train for a blank table. `readable` undoes Moses's
+    tokenisation. Columns that name the authors appear unless people wrote everything.
     """
     data = Corpus.open(corpus)
     if blank:
-        entries = [entry for split in splits for entry in blank_entries(data, split)]
+        entries = [entry for split in splits or ["train"] for entry in blank_entries(data, split)]
     else:
         found = ParaphraseSet.open(data, name, "--name")
-        # This is also how people's work is rescued from a corpus whose text has changed.
-        entries = [e for split in splits for e in with_answers(found, split, found.read(split, any_text=True))]
+        splits = splits or [split for split in dict.fromkeys([*data.splits, *found.splits]) if split in found.splits]
+        entries = [entry for split in splits for entry in with_answers(found, split, found.rescue(split))]
     shown = Words(data).readable if readable else str
     authors = any(paraphrase.by != "person" for entry in entries for paraphrase in entry.paraphrases.values())
     rows = [[*_COLUMNS, *(_AUTHOR_COLUMNS if authors else ())]]
@@ -60,7 +61,7 @@ def import_table(
     corpus: Path | str,
     table: Path | str,
     *,
-    splits: Sequence[str] = ("train",),
+    splits: Sequence[str] | None = None,
     name: str = "imported",
     columns: Sequence[str] | None = None,
     by: str = "person",
@@ -68,23 +69,26 @@ def import_table(
 ) -> ParaphraseSet:
     """Add a table's paraphrases to a set. Rows find their captions by image and original, never by position.
 
+    They are looked for in every split, unless `splits` names some.
     `by` wrote the cells whose author the table does not name. `overwrite` lets a cell replace a person's work.
     """
     data, path = Corpus.open(corpus), Path(table)
-    data.check_splits(splits)
+    data.check_splits(splits or ())
     if by not in AUTHORS:
         raise InputError(f"--by must be one of: {', '.join(AUTHORS)}")
     rows = read_table(path, _COLUMNS, _AUTHOR_COLUMNS, columns)
     rows = [Row(line, {column: unguard(cell) for column, cell in cells.items()}) for line, cells in rows]
     found = ParaphraseSet.open_or_empty(data, name)
-    entries = {split: with_answers(found, split, found.read_or_blank(split)) for split in splits}
-    reader, first_rows = _CellReader(data, path, by), dict[tuple[Place, str], int]()
-    for row, places in zip(rows, _join(data, splits, rows, path), strict=True):
+    joined, words = _join(data, splits, rows, path), Words(data)
+    named = {split for places in joined for split, _ in places}
+    entries = {s: with_answers(found, s, found.read_or_blank(s)) for s in splits or data.splits if splits or s in named}
+    reader, first_rows = _CellReader(words, path, by), dict[tuple[Place, str], int]()
+    for row, places in zip(rows, joined, strict=True):
         for operation, new in reader.read(row, entries[places[0][0]][places[0][1]]).items():
             for split, line in places:
                 entry, first = entries[split][line], first_rows.setdefault(((split, line), operation), row.line)
                 old = entry.paraphrases.get(operation)
-                if old is not None and bare_words(old.text) != bare_words(new.text):
+                if old is not None and not words.same(old.text, new.text):
                     if first != row.line:
                         cause = f"line {first} gives this caption another {operation}; keep one of the two"
                         raise InputError.at(path, row.line, cause)
@@ -100,8 +104,8 @@ def import_table(
     return found.write(entries)
 
 
-def _join(corpus: Corpus, splits: Sequence[str], rows: Sequence[Row], path: Path) -> list[list[Place]]:
-    """Each row's captions. The original may be in the corpus's words or as a person would write it."""
+def _join(corpus: Corpus, splits: Sequence[str] | None, rows: Sequence[Row], path: Path) -> list[list[Place]]:
+    """Each row's captions. The original may be as the corpus stores it, or as a person would write it."""
     exact: dict[tuple[str | None, str], list[Place]] = {}
     loose: dict[tuple[str | None, str], list[Place]] = {}
     for split in corpus.splits:
@@ -112,7 +116,7 @@ def _join(corpus: Corpus, splits: Sequence[str], rows: Sequence[Row], path: Path
     for line, cells in rows:
         image, original = image_name(cells["image"]), squeeze(cells["original"])
         anywhere = exact.get((image, original)) or loose.get((image, "".join(bare_words(original))), [])
-        joined.append(tuple(place for place in anywhere if place[0] in splits))
+        joined.append(tuple(place for place in anywhere if place[0] in (splits or corpus.splits)))
         if anywhere and not joined[-1]:
             raise InputError.at(path, line, f"this caption is in the split {anywhere[0][0]}; name that in --splits")
         if not anywhere:
@@ -127,7 +131,11 @@ def _join(corpus: Corpus, splits: Sequence[str], rows: Sequence[Row], path: Path
     counts, seen = Counter(joined), Counter[tuple[Place, ...]]()
     shared = []
     for places in joined:
-        shared.append([places[seen[places]]] if counts[places] == len(places) else list(places))
+        copies = list(places)
+        if not splits and counts[places] != len(places):
+            # A caption that training shares with a held-out split is training's, so that no test is given away.
+            copies = [place for place in places if place[0] == "train"] or copies
+        shared.append([copies[seen[places]]] if counts[places] == len(copies) else copies)
         seen[places] += 1
     return shared
 
@@ -135,8 +143,8 @@ def _join(corpus: Corpus, splits: Sequence[str], rows: Sequence[Row], path: Path
 class _CellReader:
     """Turns cells into paraphrases, and keeps count of those that fail the form's checks."""
 
-    def __init__(self, corpus: Corpus, path: Path, by: str) -> None:
-        self._path, self._by, self._words = path, by, Words(corpus)
+    def __init__(self, words: Words, path: Path, by: str) -> None:
+        self._path, self._by, self._words = path, by, words
         self._checker = Checker(self._words)
         self._flagged: dict[tuple[str, str], list[str]] = {}
 
@@ -147,10 +155,11 @@ class _CellReader:
             if by not in AUTHORS:
                 raise InputError.at(self._path, row.line, f"{operation}_by must be {', '.join(AUTHORS)} or empty")
             text = cell if caption_fault(cell) else self._words.tokenize(cell)
+            text = self._words.restyled(text, squeeze(row.cells["original"]), entry.original)
             if text and (fault := caption_fault(text)):
                 raise InputError.at(self._path, row.line, f"{operation}: {fault}")
             old = entry.paraphrases.get(operation)
-            if old is not None and old.by == by and bare_words(old.text) != bare_words(text):
+            if old is not None and old.by == by and not self._words.same(old.text, text):
                 by = self._by  # the author's cell was exported with the set, and someone has since edited the text
             level, message = self._checker.check(operation, entry.original, text) if by == "person" else ("ok", "")
             if level != "ok":

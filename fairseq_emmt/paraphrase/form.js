@@ -3,18 +3,36 @@
 const byId = (id) => document.getElementById(id);
 const fields = [...document.querySelectorAll("textarea")];
 const touched = new Set();
-const writer = writerName();
-let caption = null;
+// It holds the writer's name, a draft for each unfinished caption, and which of those was open.
+const storage = openStorage();
+const writer = (storage.writer ??= crypto.getRandomValues(new Uint32Array(3)).join("-"));
+const DOUBLE_CLICK_MS = 500;
+let caption = storage.open ?? null;
+let clicked = -Infinity;
 let busy = false;
 let timer = null;
 
-function writerName() {
-  const fresh = crypto.getRandomValues(new Uint32Array(3)).join("-");
+function openStorage() {
   try {
-    return (localStorage.writer ??= fresh);
+    return localStorage ?? {};
   } catch {
-    return fresh; // storage is blocked
+    return {}; // storage is blocked
   }
+}
+
+function keepDraft() {
+  storage[`draft ${caption}`] = typed();
+  storage.open = caption;
+}
+
+function dropDraft() {
+  delete storage[`draft ${caption}`];
+  if (storage.open === caption) delete storage.open;
+}
+
+function goTo(field) {
+  field.focus({ preventScroll: true });
+  field.parentElement.scrollIntoView({ block: "nearest" }); // with its label and its verdict
 }
 
 function say(message, level = "") {
@@ -48,6 +66,9 @@ function showCaption(reply) {
   const [done, total, yours] = [reply.done, reply.total, reply.yours].map((count) => count.toLocaleString("en"));
   byId("progress").textContent = `${done} of ${total} captions done, ${yours} by you`;
   byId("work").hidden = caption === null;
+  byId("mending").hidden = byId("keep").hidden = !reply.saved;
+  byId("skip").hidden = Boolean(reply.saved);
+  byId("back").hidden = Boolean(reply.saved) || !reply.can_go_back;
   if (caption === null) {
     const rest = reply.done < reply.total ? "The other captions are with other people, or you skipped them." : "";
     return say(`Nothing is left for you. Thank you! ${rest}`, "ok");
@@ -57,11 +78,14 @@ function showCaption(reply) {
   byId("picture").src = `image/${caption}${location.search}`;
   byId("caption").textContent = reply.text;
   touched.clear();
+  const draft = JSON.parse(storage[`draft ${caption}`] ?? "null");
   for (const field of fields) {
-    field.value = reply.text;
+    field.value = (draft ?? reply.saved)?.[field.id] ?? reply.text;
     showVerdict(field, { level: "", message: "" });
   }
-  fields[0].focus();
+  if (draft) keepDraft();
+  scrollTo(0, 0);
+  goTo(fields[0]);
 }
 
 async function check() {
@@ -70,26 +94,37 @@ async function check() {
   if (verdicts && sent === typed()) touched.forEach((field) => showVerdict(field, verdicts[field.id]));
 }
 
+function setBusy(value) {
+  busy = value;
+  // What was typed while an answer is under way would be in neither that answer nor the next.
+  for (const field of fields) field.readOnly = value;
+}
+
 async function advance(step, message) {
   if (busy) return;
-  busy = true;
   clearTimeout(timer);
+  setBusy(true);
   const reply = await send(step);
-  busy = false;
+  setBusy(false);
   say(reply.error ?? message, reply.error ? "reject" : "ok");
-  if (!reply.error) return showCaption(reply);
+  if (!reply.error) {
+    if (step !== "back" && step !== "resume") dropDraft();
+    return showCaption(reply);
+  }
   if (reply.verdicts) {
     for (const field of fields) {
       touched.add(field);
       showVerdict(field, reply.verdicts[field.id]);
     }
-    fields.find((field) => reply.verdicts[field.id].level === "reject").focus();
+    goTo(fields.find((field) => reply.verdicts[field.id].level === "reject"));
   }
 }
 
 fields.forEach((field, index) => {
   field.addEventListener("input", () => {
     touched.add(field);
+    keepDraft();
+    clicked = -Infinity;
     say("");
     clearTimeout(timer);
     timer = setTimeout(check, 300);
@@ -97,7 +132,8 @@ fields.forEach((field, index) => {
   field.addEventListener("keydown", (event) => {
     if (event.key !== "Enter" || event.isComposing) return;
     event.preventDefault();
-    if (index + 1 < fields.length) fields[index + 1].focus();
+    if (event.repeat) return;
+    if (index + 1 < fields.length) goTo(fields[index + 1]);
     else byId("form").requestSubmit();
   });
 });
@@ -106,7 +142,24 @@ byId("form").addEventListener("submit", (event) => {
   advance("answer", "Saved.");
 });
 byId("skip").addEventListener("click", () => advance("skip", "Skipped."));
+byId("back").addEventListener("click", () => advance("back", ""));
+byId("keep").addEventListener("click", () => advance("next", "Your saved answer stays."));
+// The second click of a pair would act on the next caption. Only a mouse counts its clicks, so a tap goes by time.
+document.addEventListener(
+  "click",
+  (event) => {
+    if (!event.detail || !event.target.closest("button")) return;
+    if (event.detail > 1 || event.timeStamp - clicked < DOUBLE_CLICK_MS) {
+      event.preventDefault();
+      event.stopPropagation();
+    } else clicked = event.timeStamp;
+  },
+  { capture: true },
+);
+new ResizeObserver(() => {
+  document.documentElement.style.setProperty("--figure-height", `${byId("figure").offsetHeight + 4}px`);
+}).observe(byId("figure"));
 byId("picture").addEventListener("error", () => {
   if (byId("picture").hasAttribute("src")) say("The picture could not be loaded. Please skip this caption.", "reject");
 });
-advance("next", "");
+advance("resume", "");

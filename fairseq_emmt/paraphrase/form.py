@@ -59,11 +59,20 @@ def create_app(collection: Collection, tasks: Mapping[str, Task], words: Words, 
         texts = {operation: words.tokenize(text) for operation, text in _typed(body).items()}
         return texts, {op: checker.check(op, original, text)._asdict() for op, text in texts.items()}
 
-    def next_caption(writer: str) -> dict[str, Any]:
-        caption = collection.claim(writer)
+    def shown(writer: str, caption: str | None) -> dict[str, Any]:
         waiting, yours = collection.progress(writer)
-        text = caption and words.readable(tasks[caption].entry.original)
-        return {"caption": caption, "text": text, "done": len(tasks) - waiting, "total": len(tasks), "yours": yours}
+        return {
+            "caption": caption,
+            "text": caption and words.readable(tasks[caption].entry.original),
+            "saved": collection.typed(writer, caption),
+            "can_go_back": collection.last(writer) in tasks,
+            "done": len(tasks) - waiting,
+            "total": len(tasks),
+            "yours": yours,
+        }
+
+    def next_caption(writer: str) -> dict[str, Any]:
+        return shown(writer, collection.claim(writer))
 
     @app.get("/")
     def page() -> str:
@@ -85,6 +94,20 @@ def create_app(collection: Collection, tasks: Mapping[str, Task], words: Words, 
     @app.post("/next")
     def start() -> dict[str, Any]:
         return next_caption(_body()["writer"])
+
+    @app.post("/resume")
+    def resume() -> dict[str, Any]:
+        """After a reload, the caption in which the writer was typing, even if its claim has run out."""
+        caption = (body := _body()).get("caption")
+        if not isinstance(caption, str) or caption not in tasks:
+            return next_caption(body["writer"])
+        collection.renew(body["writer"], caption)
+        return shown(body["writer"], caption)
+
+    @app.post("/back")
+    def back() -> dict[str, Any]:
+        task_of(caption := collection.last(writer := _body()["writer"]))
+        return shown(writer, caption)
 
     @app.post("/check")
     def check() -> dict[str, Any]:

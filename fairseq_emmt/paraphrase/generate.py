@@ -2,15 +2,17 @@
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
-from sacrebleu.metrics import BLEU
 from tabulate import tabulate
 from tqdm import tqdm
 
+from fairseq_emmt.core.bleu import bleu_metric
+from fairseq_emmt.core.tokenizer import Tokenizer
 from fairseq_emmt.deploy.search import Search
 from fairseq_emmt.deploy.translator import Translator
 from fairseq_emmt.errors import InputError
@@ -22,9 +24,11 @@ from fairseq_emmt.formats.collection import with_answers
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.files import hash_file, hash_value
 from fairseq_emmt.formats.paraphrases import OPERATIONS, Entry, Paraphrase, ParaphraseSet
+from fairseq_emmt.formats.steps import up_to_date
 from fairseq_emmt.formats.text import squeeze
+from fairseq_emmt.paraphrase.checks import FAULTS, Checker, Sieve
 from fairseq_emmt.paraphrase.paraphrasers import OWN_OPTIONS, TEACHERS, Paraphraser
-from fairseq_emmt.prepare.captions import caption_fault
+from fairseq_emmt.paraphrase.words import Words
 
 logger = logging.getLogger(__name__)
 
@@ -36,6 +40,10 @@ PUBLISHED = {
 }
 """Table 4 of Effendi et al. (2020), against people's paraphrases."""
 
+MIN_SHARE_OF_COPYING = 0.5
+"""A paraphraser is refused if its validation BLEU is below this share of what copying the input scores."""
+
+_SIEVE_VERSION = 1  # raise it when the checks change, so that an old result is no longer up to date
 _HALVINGS = "--max-halvings 7"
 _CHUNK = 2000
 
@@ -57,6 +65,7 @@ def generate(
     """Fill `splits` of the set in place, and return it with the scores. A person's or a rule's work is kept.
 
     `train` holds fairseq-train options that are laid over the recipe's. `test` is the split to score on.
+    A paraphraser whose scores say `refused` writes nothing.
     """
     data = Corpus.open(corpus)
     data.check_splits([*splits, *filter(None, [test])])
@@ -64,13 +73,19 @@ def generate(
     if jobs < 1:
         raise InputError("--jobs must be 1 or more")
     _check_subwords(data, subword_model)
-    options = _options(recipe, train)
-    scorer = None if meteor is None else MeteorProgram(meteor, data.source_lang)
+    options, words = _options(recipe, train), Words(data)
+    scorer = None if meteor is None else MeteorProgram(meteor, data.source_lang, raw=not words.tokenized)
     found = ParaphraseSet.open(data, name, "--name")
     # Training reads `valid` if the set has it, so a stale one is refused now.
     used = ["train", *filter(None, [test]), *(s for s in found.splits if s == "valid" or not found.problem(s))]
     found = found.write({split: with_answers(found, split, found.read(split)) for split in used})
-    paraphrasers = [Paraphraser(found, operation, options) for operation in _learnable(found)]
+    checker, taught = Checker(words), found.read("train")
+    sieves = {
+        op: Sieve(checker, op, [(e.original, e.text(op)) for e in _lessons(taught, op)]) for op in _learnable(found)
+    }
+    # Now, so that what a model once wrote is checked in every split, and even if training fails.
+    found = found.write({split: [_sifted(entry, sieves) for entry in found.read(split)] for split in used})
+    paraphrasers = [Paraphraser(found, operation, options) for operation in sieves]
     tests = {p.operation: _test_split(found, p.operation, test) for p in paraphrasers}
     entries = {split: [entry.only(TEACHERS) for entry in found.read_or_blank(split)] for split in splits}
 
@@ -84,20 +99,38 @@ def generate(
 
     lessons = {s: [entry.only(TEACHERS).to_json() for entry in found.read_or_blank(s)] for s in {*used, *splits}}
     models = [hash_file(paraphraser.path("pt")) for paraphraser in paraphrasers]
-    key = hash_value([models, lessons, tests, beam, scorer and scorer.signature])
-    notes = [found.notes(split).get("generate", {}) for split in splits]
-    if all(note.get("inputs") == key for note in notes):
+    key = hash_value([models, lessons, splits, tests, beam, scorer and scorer.signature, _SIEVE_VERSION])
+    notes = [{"settings": {}, **found.notes(split).get("generate", {})} for split in splits]
+    if all(up_to_date(found.folder, note.copy, {}, key) for note in notes):
         logger.info(f"{found.folder} is up to date")
         return found, notes[0]["scores"]
 
     scores = {}
     for paraphraser in paraphrasers:
         with quiet_fairseq():
-            writer = _Writer(paraphraser, beam, subword_model)
-            scores[paraphraser.operation] = writer.score(tests[paraphraser.operation], scorer)
-            entries = {split: writer.fill(entries[split]) for split in splits}
+            writer = _Writer(paraphraser, sieves[paraphraser.operation], beam, subword_model)
+            row = scores[paraphraser.operation] = writer.score(tests[paraphraser.operation], scorer)
+            if not row["refused"]:
+                entries = {split: writer.fill(entries[split]) for split in splits}
+            row["outputs"] = {fate: writer.fates[fate] for fate in ("kept", *FAULTS)}
     note = {"generate": {"inputs": key, "scores": scores}}
     return found.write(entries, {split: found.notes(split) | note for split in splits}), scores
+
+
+def refuse_poor_paraphrasers(found: ParaphraseSet, scores: dict[str, Any]) -> None:
+    poor = [
+        f"the {operation} paraphraser scores {row['validation']['bleu']:.1f} validation BLEU, where copying scores "
+        f"{row['validation']['copy_bleu']:.1f}, after learning from {_taught(found, 'train', operation):,} pairs"
+        for operation, row in scores.items()
+        if row["refused"]
+    ]
+    if poor:
+        raise InputError(
+            f"{'; '.join(poor)}. Nothing that it writes is kept, and the set can be used as it is. Add paraphrases "
+            f"with `emmt paraphrase collect` or `import` and --name {found.name}, and generate again. Or, if its log "
+            f"in {found.folder / 'paraphrasers'} ends with the validation loss still falling, train for longer: "
+            "give --overwrite, and a higher --max-epoch in --train"
+        )
 
 
 def _options(recipe: str, train: str) -> Options:
@@ -111,15 +144,24 @@ def _options(recipe: str, train: str) -> Options:
 
 
 def _check_subwords(corpus: Corpus, subword_model: Path | str | None) -> None:
-    marks = corpus.language(corpus.source_lang)["subwords"]
     if subword_model is not None and not Path(subword_model).is_file():
         raise InputError(f"--subword-model {subword_model} does not exist")
-    if marks != "none" and subword_model is None and "bin/spm.model" not in corpus.manifest["files"]:
+    if Tokenizer.of(corpus, corpus.source_lang, subword_model).lacks_model:
         raise InputError(f"{corpus.root} was made from binaries, so give the --subword-model that made them")
 
 
+def _lessons(entries: Sequence[Entry], operation: str) -> list[Entry]:
+    return [entry for entry in entries if operation in entry.only(TEACHERS).paraphrases]
+
+
+def _sifted(entry: Entry, sieves: dict[str, Sieve]) -> Entry:
+    written = entry.only(["model"]).paraphrases
+    fit = {op: new for op, new in written.items() if not (op in sieves and sieves[op].fault(entry.original, new.text))}
+    return entry.only(TEACHERS).updated(fit)
+
+
 def _taught(found: ParaphraseSet, split: str, operation: str) -> int:
-    usable = split in found.splits and not found.problem(split)
+    usable = not found.problem(split)
     return sum(found.counts(split)[operation][author] for author in TEACHERS) if usable else 0
 
 
@@ -141,12 +183,13 @@ def _test_split(found: ParaphraseSet, operation: str, test: str | None) -> str:
 
 
 class _Writer:
-    def __init__(self, paraphraser: Paraphraser, beam: int, subword_model: Path | str | None) -> None:
-        from fairseq_emmt.training.precision import best_device
+    def __init__(self, paraphraser: Paraphraser, sieve: Sieve, beam: int, subword_model: Path | str | None) -> None:
+        from fairseq_emmt.fast.device import best_device
 
         self._found, self._operation, self._path = paraphraser.found, paraphraser.operation, paraphraser.path("pt")
         settings: dict[str, Any] = {"beam": beam, "device": best_device().type, "subword_model": subword_model}
         self._model = Translator.load(self._path, corpus=self._found.corpus.root, pretokenized=True, **settings)
+        self._sieve, self.fates = sieve, Counter[str]()
 
     def _rewrite(self, entries: Sequence[Entry]) -> list[str]:
         outputs = []
@@ -155,23 +198,33 @@ class _Writer:
         return list(map(squeeze, outputs))
 
     def fill(self, entries: Sequence[Entry]) -> list[Entry]:
-        """A copy of the input is no paraphrase, so it stays missing and is counted so."""
+        """An output with a fault stays missing, and is counted in `fates`."""
         filled = list(entries)
         lines = [line for line, entry in enumerate(entries) if self._operation not in entry.paraphrases]
         for line, text in zip(lines, self._rewrite([entries[line] for line in lines]), strict=True):
-            if text != entries[line].original and "<unk>" not in text and not caption_fault(text):
+            fault = self._sieve.fault(entries[line].original, text)
+            self.fates[fault or "kept"] += 1
+            if fault is None:
                 filled[line] = entries[line].updated({self._operation: Paraphrase(text, "model")})
         return filled
 
     def score(self, split: str, meteor: MeteorProgram | None) -> dict[str, Any]:
-        entries = [entry.only(TEACHERS) for entry in self._found.read(split)]
-        entries = [entries[line] for line in self._held_out()] if split == "train" else entries
-        entries = [entry for entry in entries if self._operation in entry.paraphrases]
+        """The scores on `split`. Whether the paraphraser is refused is decided on validation data alone."""
+        scores = self._scores(split, meteor)
+        tuning = "valid" if _taught(self._found, "valid", self._operation) else "train"
+        checked = scores if split == tuning else self._scores(tuning, None)
+        return scores | {
+            "validation": {key: checked[key] for key in ("bleu", "copy_bleu")},
+            "refused": checked["bleu"] < MIN_SHARE_OF_COPYING * checked["copy_bleu"],
+        }
+
+    def _scores(self, split: str, meteor: MeteorProgram | None) -> dict[str, Any]:
+        entries = self._found.read(split)
+        entries = _lessons([entries[n] for n in self._held_out()] if split == "train" else entries, self._operation)
         references = [entry.text(self._operation) for entry in entries]
         outputs = {"": self._rewrite(entries), "copy_": [entry.original for entry in entries]}
         corpus = self._found.corpus
-        raw = corpus.language(corpus.source_lang)["tokenizer"] == "none"
-        bleu = BLEU(tokenize="13a" if raw else "none", smooth_method="none", force=True)
+        bleu = bleu_metric(corpus.bleu_tokenizer(corpus.source_lang))
         scores: dict[str, Any] = {
             f"{kind}bleu": bleu.corpus_score(texts, [references]).score for kind, texts in outputs.items()
         }
@@ -211,4 +264,8 @@ def score_table(scores: dict[str, Any]) -> str:
     ]
     table = tabulate(rows, [*header, "unchanged", "references"], floatfmt=".1f")
     signature = next(iter(scores.values()))["signature"]
-    return f"{table}\nBLEU: {signature}\nPublished: Effendi et al. (2020), Table 4, against people's paraphrases"
+    fates = [[op + " (refused)" * row["refused"], *row["outputs"].values()] for op, row in scores.items()]
+    return (
+        f"{table}\nBLEU: {signature}\nPublished: Effendi et al. (2020), Table 4, against people's paraphrases\n\n"
+        + tabulate(fates, ["outputs", "kept", *FAULTS], intfmt=",")
+    )

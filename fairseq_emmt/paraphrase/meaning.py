@@ -16,7 +16,7 @@ def embed(sentences: Iterable[str], model: str) -> dict[str, np.ndarray]:
     import torch
     import transformers
 
-    from fairseq_emmt.training.precision import best_device
+    from fairseq_emmt.fast.device import best_device
 
     folder, device = model_folder(model), best_device()
     transformers.logging.set_verbosity_error()  # it would list the unused pre-training head

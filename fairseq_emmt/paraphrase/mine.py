@@ -6,6 +6,7 @@ import json
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,16 @@ from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.corpus import Corpus, base_language
 from fairseq_emmt.formats.files import hash_value, resume_lines, sync, work_folder
 from fairseq_emmt.formats.flickr import FlickrEntities
-from fairseq_emmt.formats.meta import differences
 from fairseq_emmt.formats.paraphrases import Entry, Paraphrase, ParaphraseSet, blank_entries
+from fairseq_emmt.formats.steps import up_to_date
 from fairseq_emmt.formats.tables import read_table
 from fairseq_emmt.paraphrase.mining.links import Link, gold_links, head_links
 from fairseq_emmt.paraphrase.mining.parse import Sentence, parse
 from fairseq_emmt.paraphrase.mining.rules import RULES_VERSION, rewrite
 from fairseq_emmt.paraphrase.words import Words, bare_words
 from fairseq_emmt.prepare.captions import image_name
+from fairseq_emmt.prepare.entities.pipelines import default_pipeline, load_pipeline
 from fairseq_emmt.prepare.images import choose_splits
-from fairseq_emmt.prepare.pipelines import default_pipeline, load_pipeline
 
 logger = logging.getLogger(__name__)
 
@@ -41,7 +42,8 @@ def mine(
     *,
     flickr30k_entities: Path | str | None = None,
     captions: Path | str | None = None,
-    splits: Sequence[str] = ("train",),
+    columns: Sequence[str] | None = None,
+    splits: Sequence[str] | None = None,
     name: str = "mined",
     seed: int = 1,
     spacy_model: str | None = None,
@@ -50,30 +52,29 @@ def mine(
 ) -> ParaphraseSet:
     """Write up to four paraphrases for each caption. Those that a person wrote in the same set are kept.
 
-    `captions` is a table of further descriptions of the images, with the columns `image` and the source language.
+    `captions` is a table of further descriptions of the images, with the columns `image` and the source language,
+    unless `columns` says otherwise. The default `splits` are train and any other that was mined before.
     """
     data = Corpus.open(corpus)
-    data.check_splits(splits)
+    data.check_splits(splits or ())
+    if columns and captions is None:
+        raise InputError("--columns describes the table of --captions, so give that too")
     if base_language(data.source_lang) not in ("en", "eng", "english"):
         raise InputError(f"the rules are for English, and the source language of {data.root} is {data.source_lang}")
     found = ParaphraseSet.open_or_empty(data, name)
+    splits = splits or [split for split in data.splits if split == "train" or "mine" in found.notes(split)]
     gold = None if flickr30k_entities is None else FlickrEntities(Path(flickr30k_entities))
     if gold is not None:
         choose_splits(data, splits, lambda image: _lacking(gold, image), allow_missing_images)
-    others = OtherCaptions(data, gold, _read_captions(data, Path(captions)) if captions is not None else {})
+    others = OtherCaptions(data, gold, _read_captions(data, Path(captions), columns) if captions is not None else {})
     settings = {"seed": seed, "spacy_model": spacy_model or default_pipeline("en"), "rules": RULES_VERSION}
     settings |= {"flickr30k_entities": gold is not None, "captions": captions is not None}
 
     jobs = {}
     for split in splits:
-        old, job = found.notes(split).get("mine"), {"settings": settings, "inputs": others.fingerprint(split)}
-        if old and not overwrite and (changed := differences(old["settings"], settings)):
-            raise InputError(
-                f"{found.path(split)} was mined with other settings ({changed}); "
-                "keep both with --name, or replace it with --overwrite"
-            )
-        if overwrite or found.problem(split) or not old or old["inputs"] != job["inputs"]:
-            jobs[split] = job
+        stored, inputs = partial(found.notes(split).get, "mine"), others.fingerprint(split)
+        if overwrite or not up_to_date(found.path(split), stored, settings, inputs) or found.problem(split):
+            jobs[split] = {"settings": settings, "inputs": inputs}
     if not jobs:
         logger.info(f"{found.folder} is up to date")
         return found
@@ -113,7 +114,7 @@ class OtherCaptions:
         return digest.hexdigest()
 
     def held_out(self, split: str) -> set[tuple[str, str]]:
-        others = [other for other in self.corpus.splits if split == "train" and other != split]
+        others = [other for other in self.corpus.translated if split == "train" and other != split]
         entries = (entry for other in others for entry in blank_entries(self.corpus, other))
         return {(entry.image, _letters(entry.original.split())) for entry in entries if entry.image}
 
@@ -126,7 +127,7 @@ class OtherCaptions:
             return (entry.image, _letters(words)) not in held_out
 
         if self.gold and entry.image and not self.gold.missing(entry.image):
-            own, phrases = self.gold.links(entry.image, entry.original.split()) or ([], [])
+            own, phrases = self.gold.links(entry.image, [word.text for word in sentence.words]) or ([], [])
             if phrases := [phrase for phrase in phrases if usable(phrase.words)]:
                 return gold_links(sentence, own, phrases)
         others = (other for other in company if other.plain != sentence.plain and usable(other.plain))
@@ -148,7 +149,7 @@ def _mine_split(path: Path, others: OtherCaptions, split: str, nlp: Any, seed: i
             [*(entries[n].original for n in lines), *others.extra.get(entries[lines[0]].image or "", [])]
             for lines in groups
         ]
-        parsed = parse(nlp, itertools.chain.from_iterable(texts), Words(others.corpus).tokenized)
+        parsed = parse(nlp, itertools.chain.from_iterable(texts), Words(others.corpus))
         progress = tqdm(groups, f"mine {split}", len(by_image), initial=done, unit="image")
         for lines, group in zip(progress, texts, strict=True):
             company, results = list(itertools.islice(parsed, len(group))), []
@@ -164,16 +165,15 @@ def _mine_split(path: Path, others: OtherCaptions, split: str, nlp: Any, seed: i
 
 def _people_only(found: ParaphraseSet, split: str) -> list[Entry]:
     """Only a person's work cannot be made again, so only that stands in the way of replacing a stale split."""
-    counts = found.meta["splits"].get(split, {}).get("counts", {})
-    if any(written["person"] for written in counts.values()):
+    if found.written_by("person", split):
         return [entry.only(["person"]) for entry in found.read(split)]
     return blank_entries(found.corpus, split)
 
 
-def _read_captions(corpus: Corpus, path: Path) -> dict[str, list[str]]:
+def _read_captions(corpus: Corpus, path: Path, columns: Sequence[str] | None) -> dict[str, list[str]]:
     words, extra = Words(corpus), dict[str, list[str]]()
     known = {image for split in corpus.splits for image in corpus.images(split)}
-    for _, cells in read_table(path, ["image", corpus.source_lang]):
+    for _, cells in read_table(path, ["image", corpus.source_lang], columns=columns):
         image, text = image_name(cells["image"]), cells[corpus.source_lang]
         wanted = image in known and len(extra.get(image or "", [])) < MAX_OTHER_CAPTIONS
         if image and wanted and len(text.split()) <= MAX_WORDS and (tokens := words.tokenize(text)):

@@ -1,27 +1,47 @@
-"""Between text as people write it and the words of a corpus's source language."""
+"""Between text as people write it and the form in which a corpus stores its source language."""
 
 import re
-import unicodedata
-from collections.abc import Callable
+from collections import Counter
 from functools import cached_property
+from typing import Any
 
-from fairseq_emmt.formats.corpus import Corpus, base_language
+import regex
+
+from fairseq_emmt.core.tokenizer import Tokenizer
+from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.text import squeeze, unescape
-from fairseq_emmt.prepare.tokenize import build_tokenizer
 
 # An escape, or a full stop that stands alone: people type neither.
 _TOKENIZED = re.compile(r"&(?:amp|apos|quot|lt|gt|#124|#91|#93);| \.$")
+# In many scripts a vowel is a combining mark. Where a script has no spaces, each character stands for a word.
+_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=SA}]"
+_BARE_WORD = regex.compile(rf"{_UNSPACED}\p{{M}}*|[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]+", regex.V1)
 
 
 class Words:
     def __init__(self, corpus: Corpus) -> None:
         self._corpus, self.lang = corpus, corpus.source_lang
         self._language = corpus.language(self.lang)
-        self.tokenized: bool = self._language["tokenizer"] != "none"
+        self.tokenized = corpus.is_tokenized(self.lang)
+
+    @cached_property
+    def _captions(self) -> list[list[str]]:
+        return self._corpus.words("train", self.lang)
 
     @cached_property
     def vocabulary(self) -> frozenset[str]:
-        return frozenset(word for sentence in self._corpus.sentences("train", self.lang) for word in sentence.split())
+        return frozenset(word for caption in self._captions for word in caption)
+
+    @cached_property
+    def spellings(self) -> dict[str, str]:
+        """Each word in lower case, with the way in which it is most often written inside a caption."""
+        counts = Counter(word for caption in self._captions for word in caption[1:])
+        return {word.lower(): word for word, _ in reversed(counts.most_common())}
+
+    @cached_property
+    def capitalized(self) -> bool:
+        """Whether most captions open with a capital."""
+        return 2 * sum(caption[0][0].isupper() for caption in self._captions if caption) > len(self._captions)
 
     @cached_property
     def _style(self) -> tuple[bool, bool]:
@@ -32,41 +52,57 @@ class Words:
         return known == known.lower(), known != unescape(known) or not re.search("['\"&]", known)
 
     @cached_property
-    def _tokenizer(self) -> Callable[[str], str]:
-        return build_tokenizer(self.lang, "moses" if self.tokenized else "none", self._style[0])
+    def _moses(self) -> Tokenizer:
+        return Tokenizer(self.lang, {"tokenizer": "moses", "lowercase": self._style[0], "subwords": "none"})
 
     def tokenize(self, text: str) -> str:
-        """The corpus's words for what a person typed. Text that is in that form already stays as it is."""
+        """The stored form of what a person typed. Text that is in that form already stays as it is."""
+        if not self.tokenized:
+            return Tokenizer(self.lang, self._language).tokenize(text)
         lowercase, escaped = self._style
         text = squeeze(text.lower() if lowercase else text)
-        if not self.tokenized or (self._language["tokenizer"] == "moses" and not _TOKENIZED.search(text)):
-            return self._tokenizer(text)
+        if self._language["tokenizer"] == "moses" and not _TOKENIZED.search(text):
+            return self._moses.tokenize(text)
         # Someone who edits a tokenised caption may still type "dog's" or "park." into it.
         words = text.split()
         for position, word in enumerate(words):
             if re.search(r"\w\.$", word) and position == len(words) - 1 or self._is_raw(word):
-                words[position] = self._tokenizer(word) if escaped else unescape(self._tokenizer(word))
+                words[position] = self._moses.tokenize(word) if escaped else unescape(self._moses.tokenize(word))
         return squeeze(" ".join(words))
 
     def _is_raw(self, word: str) -> bool:
         plain = word.removesuffix(".").isalnum() or unescape(word) != word
         return not plain and word not in self.vocabulary
 
-    @cached_property
-    def _detokenize(self) -> Callable[[list[str]], str]:
-        from sacremoses import MosesDetokenizer
-
-        return MosesDetokenizer(base_language(self.lang)).detokenize
-
     def readable(self, text: str) -> str:
-        """The words as a person would write them."""
-        return self._detokenize(text.split()) if self.tokenized else text
+        """The stored form as a person would write it."""
+        return self._moses.detokenize(text) if self.tokenized else text
+
+    def restyled(self, text: str, theirs: str, ours: str) -> str:
+        """A paraphrase of the caption `theirs`, with the spacing and capitals that the corpus gives it in `ours`.
+
+        A table from a corpus that was tokenised or lowercased has lost them.
+        """
+        if not self.tokenized and (len(theirs.split()) > len(ours.split()) or ours == unescape(theirs) != theirs):
+            text = self._moses.detokenize(text)
+        if theirs.islower() and text.islower() and not ours.islower():
+            spellings = self.spellings | {word.lower(): word for word in self._corpus.split_words(ours)[1:]}
+            for start, end in reversed(self._corpus.word_spans(text)):
+                text = text[:start] + spellings.get(text[start:end], text[start:end]) + text[end:]
+            text = text[0].upper() + text[1:] if ours[0].isupper() else text
+        return text
+
+    def same(self, one: str, other: str) -> bool:
+        """Moses does not always come back to its own spacing, so in tokenised text only the letters count."""
+        return bare_words(one) == bare_words(other) if self.tokenized else one == other
+
+    def split(self, text: str, nlp: Any) -> list[str]:
+        """The words for spaCy's pipeline `nlp` to tag: the corpus's own, unless only spaCy can find them."""
+        spaced = self._language["tokenizer"] == "lossless" and self._corpus.bleu_tokenizer(self.lang) == "13a"
+        return self._corpus.split_words(text) if self.tokenized or spaced else [t.text for t in nlp.make_doc(text)]
 
 
 def bare_words(text: str) -> list[str]:
     """Lowercased, with no punctuation, and so the same for a sentence before and after tokenising."""
     text = unescape(text.replace("&amp; amp ;", "&").replace("&amp;", "&")).lower()
-    if text.isascii():
-        return re.findall("[a-z0-9]+", text)
-    # In many scripts a vowel is a combining mark, which `\w` does not match.
-    return "".join(letter if unicodedata.category(letter)[0] in "LMN" else " " for letter in text).split()
+    return re.findall("[a-z0-9]+", text) if text.isascii() else _BARE_WORD.findall(text)

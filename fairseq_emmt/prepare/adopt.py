@@ -1,5 +1,6 @@
 """`emmt prepare --from-bin`: a folder that stock fairseq-preprocess made, with its token ids kept."""
 
+import itertools
 import logging
 import shutil
 import struct
@@ -9,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from fairseq_emmt.core.tokenizer import SPACE, Tokenizer
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.corpus import END_OF_SENTENCE, Corpus, binary_prefix
 from fairseq_emmt.formats.files import hash_file
@@ -16,6 +18,7 @@ from fairseq_emmt.formats.text import read_lines
 from fairseq_emmt.prepare.binarize import save_token_words
 from fairseq_emmt.prepare.captions import Pair, read_image_list
 from fairseq_emmt.prepare.corpus_writer import check_languages, check_split_name, write_corpus, write_split
+from fairseq_emmt.prepare.holdout import warn_of_overlap
 
 logger = logging.getLogger(__name__)
 
@@ -37,8 +40,8 @@ def adopt_binaries(
     """
     langs, root, origin = (source_lang, target_lang), Path(corpus), Path(binaries)
     check_languages(langs)
-    if origin.resolve() == (root / "bin").resolve():
-        raise InputError(f"{origin} is where the new corpus would keep its own copy; choose another CORPUS")
+    if tokenizer == "lossless":
+        raise InputError("--from-bin cannot make binaries lossless; for untokenised text, give --tokenizer none")
     prefixes = _find_splits(origin, langs)
     lists = {split: Path(path) for split, path in (image_lists or {}).items()}
     for split in lists.keys() - prefixes.keys():
@@ -74,7 +77,10 @@ def adopt_binaries(
         return {"languages": languages, "splits": splits}
 
     hashes = {name: hash_file(path) for name, path in inputs.items()}
-    return write_corpus(root, langs, {"settings": {"from_bin": True, **treatment}, "inputs": hashes}, fill, overwrite)
+    request = {"settings": {"from_bin": True, **treatment}, "inputs": hashes}
+    adopted = write_corpus(root, langs, request, fill, overwrite, inputs.values())
+    warn_of_overlap(adopted)
+    return adopted
 
 
 def _find_splits(folder: Path, langs: Sequence[str]) -> dict[str, list[Path]]:
@@ -109,10 +115,11 @@ class _Reader:
         symbols = self.dictionary.symbols
         marked = {
             "none": 0,
-            "sentencepiece": sum(symbol.startswith("▁") for symbol in symbols),
+            "sentencepiece": sum(symbol.startswith(SPACE) for symbol in symbols),
             "subword_nmt": sum(symbol.endswith("@@") and len(symbol) > 2 for symbol in symbols),
         }
         self.marks = max(marked, key=marked.__getitem__)
+        self._merge = Tokenizer("", {"tokenizer": "pretokenized", "subwords": self.marks}).merge
 
     def read(self, prefix: Path) -> tuple[list[str], list[np.ndarray]]:
         """Each sentence's words, and the word number of each of its tokens."""
@@ -130,9 +137,9 @@ class _Reader:
             if ids[-1:] != [self.dictionary.eos()] or max(ids) >= len(self.dictionary):
                 raise InputError.at(f"{prefix}.bin", line, f"these token ids do not fit {self.path}")
             unknown += self.dictionary.unk() in ids
-            words, numbers = self._join([self.dictionary[token] for token in ids[:-1]])
-            sentences.append(" ".join(words))
-            token_words.append(np.array([*numbers, END_OF_SENTENCE], np.int16))
+            pieces = [self.dictionary[token] for token in ids[:-1]]
+            sentences.append(self._merge(pieces))
+            token_words.append(np.array([*self._word_numbers(pieces), END_OF_SENTENCE], np.int16))
         if unknown:
             logger.warning(
                 f"{prefix}.bin: {unknown} sentences hold <unk>, and so will their rebuilt text; "
@@ -140,17 +147,12 @@ class _Reader:
             )
         return sentences, token_words
 
-    def _join(self, pieces: list[str]) -> tuple[list[str], list[int]]:
-        words, numbers = [""], []
-        for piece in pieces:
-            if self.marks == "sentencepiece" and piece.startswith("▁") and words[-1]:
-                words.append("")
-            numbers.append(len(words) - 1)
+    def _word_numbers(self, pieces: list[str]) -> list[int]:
+        numbers = [0] * len(pieces)
+        for n, (before, piece) in enumerate(itertools.pairwise(pieces), 1):
             if self.marks == "sentencepiece":
-                words[-1] += piece.replace("▁", "")
-            elif self.marks == "subword_nmt" and piece.endswith("@@"):
-                words[-1] += piece[:-2]
+                starts = piece.startswith(SPACE) and before != SPACE
             else:
-                words[-1] += piece
-                words.append("")
-        return words if words[-1] else words[:-1], numbers
+                starts = not (self.marks == "subword_nmt" and before.endswith("@@"))
+            numbers[n] = numbers[n - 1] + starts
+        return numbers

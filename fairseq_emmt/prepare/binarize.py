@@ -3,18 +3,23 @@
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from fairseq_emmt.core.tokenizer import Tokenizer, model_file
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.corpus import END_OF_SENTENCE
 from fairseq_emmt.formats.files import atomic_write
+from fairseq_emmt.formats.words import mark_atoms
 
 MAX_VOCABULARY = 500_000
 MAX_PIECES = 1023  # with `</s>`, fairseq's default number of positions
+
+_BOUNDARY = "\x1f"  # white space to Python, so no stored sentence holds it
 
 
 def parse_subwords(spec: str) -> tuple[str, int]:
@@ -26,57 +31,60 @@ def parse_subwords(spec: str) -> tuple[str, int]:
 
 
 class Vocabulary:
-    """Subwords and a fairseq dictionary, learnt on the training text of both languages."""
+    """A tokeniser for each language, over one subword model and one fairseq dictionary."""
 
-    def __init__(self, sentences: Sequence[str], spec: str) -> None:
+    def __init__(self, tokenizers: Iterable[Tokenizer], dictionary: Any) -> None:
+        self.tokenizers, self.dictionary = {tokenizer.lang: tokenizer for tokenizer in tokenizers}, dictionary
+
+    @classmethod
+    def learn(cls, languages: Mapping[str, Any], training: Mapping[str, Sequence[str]], spec: str) -> "Vocabulary":
+        """`languages` is the manifest's entry of that name, and `training` holds each language's sentences."""
         from fairseq.data import Dictionary
 
         kind, size = parse_subwords(spec)
-        self._model = None if kind == "none" else _learn(sentences, kind, size)
+        sentences = [sentence for pair in zip_longest(*training.values()) for sentence in pair if sentence]
+        lossless = any(settings["tokenizer"] == "lossless" for settings in languages.values())
+        model = None if kind == "none" else _learn(sentences, kind, size, lossless)
+        saved = None if model is None else model.serialized_model_proto()
+        vocabulary = cls((Tokenizer(lang, settings, saved) for lang, settings in languages.items()), Dictionary())
         counts: Counter[str] = Counter()
-        for word, count in Counter(word for sentence in sentences for word in sentence.split()).items():
-            for piece in self._pieces(word):
-                counts[piece] += count
-        if self._model is not None:
+        for lang, lines in training.items():
+            for sentence in lines:
+                counts.update(vocabulary.tokenizers[lang].segment(sentence).pieces)
+        if model is not None:
             # New text can need a piece that the training text only ever merges into a longer one.
-            counts.update({self._model.id_to_piece(i): 0 for i in range(4, self._model.get_piece_size())})
-        self.dictionary = Dictionary()
+            counts.update({model.id_to_piece(i): 0 for i in range(4, model.get_piece_size())})
         for piece, count in sorted(counts.items(), key=lambda item: (-item[1], item[0])):
-            self.dictionary.add_symbol(piece, count)
-        self._ids: dict[str, list[int]] = {}
+            vocabulary.dictionary.add_symbol(piece, count)
+        return vocabulary
 
-    def _pieces(self, word: str) -> list[str]:
-        return [word] if self._model is None else self._model.encode(word, out_type=str)
+    @classmethod
+    def of_public(cls, name: str, langs: Sequence[str]) -> "Vocabulary":
+        from fairseq_emmt.pretrained.public import PublicModel
 
-    def encode(self, sentence: str) -> list[list[int]]:
-        """The token ids of each word."""
-        words = sentence.split()
-        for word in words:
-            if word not in self._ids:
-                self._ids[word] = [self.dictionary.index(piece) for piece in self._pieces(word)]
-        return [self._ids[word] for word in words]
+        public = PublicModel(name)
+        return cls(public.tokenizers(langs), public.dictionary())
 
-    def save(self, folder: Path, langs: Sequence[str]) -> None:
-        for lang in langs:
+    def save(self, folder: Path) -> None:
+        for lang, tokenizer in self.tokenizers.items():
             self.dictionary.save(str(folder / f"dict.{lang}.txt"))
-        if self._model is not None:
-            (folder / "spm.model").write_bytes(self._model.serialized_model_proto())
+            if tokenizer.model is not None:
+                (folder / str(model_file(tokenizer.settings))).write_bytes(tokenizer.model)
 
-    def binarize(self, lines: Iterable[tuple[int, str]], origin: Path, prefix: Path) -> list[np.ndarray]:
-        """Write numbered sentences to `prefix.bin` and `.idx`. Returns each one's word number a token."""
+    def length_fault(self, lang: str, sentence: str) -> str | None:
+        # A piece is at least a byte, so most sentences need no counting.
+        count = len(self.tokenizers[lang].segment(sentence).pieces) if len(sentence.encode()) >= MAX_PIECES else 0
+        return f"{count} subwords, over the limit of {MAX_PIECES}" if count > MAX_PIECES else None
+
+    def binarize(self, lang: str, sentences: Iterable[str], prefix: Path) -> list[np.ndarray]:
+        """Write `prefix.bin` and `.idx`. Returns each sentence's word number for each token."""
         import torch
         from fairseq.data import indexed_dataset
 
         builder = indexed_dataset.make_builder(f"{prefix}.bin", "mmap", len(self.dictionary))
         token_words = []
-        for line, sentence in lines:
-            words = self.encode(sentence)
-            ids = [token for word in words for token in word]
-            if len(ids) > MAX_PIECES:
-                cause = f"{len(ids)} subwords, over the limit of {MAX_PIECES}; shorten or remove the pair"
-                raise InputError.at(origin, line, cause)
-            builder.add_item(torch.tensor([*ids, self.dictionary.eos()]))
-            numbers = [number for number, word in enumerate(words) for _ in word]
+        for pieces, numbers in map(self.tokenizers[lang].segment, sentences):
+            builder.add_item(torch.tensor([*map(self.dictionary.index, pieces), self.dictionary.eos()]))
             token_words.append(np.array([*numbers, END_OF_SENTENCE], np.int16))
         builder.finalize(f"{prefix}.idx")
         return token_words
@@ -89,13 +97,16 @@ def save_token_words(bin_folder: Path, split: str, token_words: list[np.ndarray]
         np.save(file, np.concatenate(token_words).astype("<i2"))
 
 
-def _learn(sentences: Sequence[str], kind: str, size: int) -> Any:
+def _learn(sentences: Sequence[str], kind: str, size: int, lossless: bool) -> Any:
     import sentencepiece
 
     needed = len({character for sentence in sentences for character in sentence} | {" "}) + 4
     if size < needed:
         raise InputError(f"--subwords {kind}:{size} is too small: this text's characters need {needed}")
-    model = io.BytesIO()
+    model, options = io.BytesIO(), dict[str, Any]()
+    if lossless:
+        options = {"byte_fallback": True, "pretokenization_delimiter": _BOUNDARY}
+        sentences, size = [mark_atoms(sentence, _BOUNDARY) for sentence in sentences], size + 256
     sentencepiece.SentencePieceTrainer.train(
         sentence_iterator=iter(sentences),
         model_writer=model,
@@ -111,5 +122,6 @@ def _learn(sentences: Sequence[str], kind: str, size: int) -> Any:
         unk_id=3,
         num_threads=1,  # the same model on every machine
         minloglevel=2,
+        **options,
     )
     return sentencepiece.SentencePieceProcessor(model_proto=model.getvalue())

@@ -1,9 +1,7 @@
 """`emmt extract`: features of boxes or whole images."""
 
 import functools
-import json
 import logging
-import shutil
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,15 +19,15 @@ from fairseq_emmt.formats.features import (
     append_vectors,
     feature_folder,
     finish_features,
-    read_feature_meta,
+    fits_float16,
+    peaks_of,
 )
-from fairseq_emmt.formats.files import move_folder, work_folder
-from fairseq_emmt.formats.meta import differences
-from fairseq_emmt.prepare.hub import model_folder
+from fairseq_emmt.formats.files import work_folder
 from fairseq_emmt.prepare.images import ImageFolder, ListedImage, check_images, choose_splits, hash_images
+from fairseq_emmt.prepare.sets import needs_features, outdated_features, put_in_place
 
 if TYPE_CHECKING:
-    from fairseq_emmt.prepare.network import Network
+    from fairseq_emmt.prepare.features.encoder import ImageEncoder
 
 logger = logging.getLogger(__name__)
 
@@ -62,7 +60,7 @@ def extract(
 ) -> dict[str, Features]:
     """Store a vector a box (`regions`), or for each image a vector (`global`), a `grid`, `patches` or `classes`.
 
-    `model` is a ResNet-50 or, as `patches` needs, a Vision Transformer.
+    `model` is the hub name or the folder of a vision model of timm or transformers.
     """
     model = model or (DEFAULT_VIT if kind == "patches" else DEFAULT_NETWORK)
     data, folder = Corpus.open(corpus), ImageFolder(Path(images))
@@ -73,7 +71,7 @@ def extract(
     settings = {"kind": kind, "entities": boxes.name if boxes else None, "model": model}
     if batch_size is not None and batch_size < 1:
         raise InputError("--batch-size must be at least 1")
-    outdated = other_settings(data, name, settings, overwrite)
+    outdated_features(data, name, settings, overwrite)  # to refuse before the images are read
     plans = {}
     for split in choose_splits(data, splits, folder.missing, allow_missing_images):
         optional = not splits and split != "train"
@@ -84,56 +82,23 @@ def extract(
         elif optional:
             logger.warning(f"{split}: skipped, since none of its images has a box")
         else:
-            raise InputError(f"{split} has no box in any image; run `emmt ground` with --images or annotations")
-    todo = {s: plan for s, plan in plans.items() if overwrite or not is_finished(data, name, s, plan.inputs)}
-    if todo:
-        check_images(dict.fromkeys(image for plan in todo.values() for image, _ in plan.groups))
-        network = open_network(model, kind, precision, batch_size)
-        for path in outdated:
-            shutil.rmtree(path)
+            raise InputError(
+                f"no image of {split} has a box in the set {settings['entities']}; make a set with boxes, as "
+                f"`{data.command('ground', '--images', str(images))}` does, and name it with --entities"
+            )
+    todo = {split: plan for split, plan in plans.items() if needs_features(data, name, split, plan.inputs, overwrite)}
+    check_images(dict.fromkeys(image for plan in todo.values() for image, _ in plan.groups))
+    if todo or Path(model).is_dir():  # a folder's weights may have changed under the same name
+        from fairseq_emmt.prepare.features.encoder import ImageEncoder
+
+        encoder = ImageEncoder(model, kind, precision, batch_size)
+        outdated = outdated_features(data, name, settings, overwrite, encoder.description["weights_sha256"])
         for split, plan in todo.items():
-            _write_split(data, name, split, plan, settings, network)
-    else:
+            _write_split(data, name, split, plan, settings, encoder, outdated)
+            outdated = []
+    if not todo:
         logger.info(f"{data.root / 'features' / name} is up to date")
     return {split: Features(data, name, split) for split in plans}
-
-
-def open_network(model: str, kind: str, precision: str = "auto", batch_size: int | None = None) -> "Network":
-    from fairseq_emmt.prepare import resnet, vit
-
-    folder = model_folder(model)
-    try:
-        is_vit = json.loads((folder / "config.json").read_bytes())["model_type"] in vit.TYPES
-    except (OSError, ValueError, KeyError, TypeError):
-        is_vit = False
-    if is_vit:
-        return vit.ViT(model, folder, kind, precision, batch_size)
-    return resnet.ResNet50(model, precision, batch_size, kind)
-
-
-def other_settings(corpus: Corpus, name: str, settings: dict[str, Any], overwrite: bool) -> list[Path]:
-    """The splits that `overwrite` has to remove, since one set's vectors must all come from one network."""
-    outdated = []
-    for split in corpus.splits:
-        folder = feature_folder(corpus, name, split)
-        if not folder.exists():
-            continue
-        try:
-            if changed := differences(read_feature_meta(corpus, name, split)["settings"], settings):
-                advice = "keep both with --name, or replace it with --overwrite"
-                raise InputError(f"{folder} was made with other settings ({changed}); {advice}")
-        except InputError:
-            if not overwrite:
-                raise
-            outdated.append(folder)
-    return outdated
-
-
-def is_finished(corpus: Corpus, name: str, split: str, inputs: dict[str, str | None]) -> bool:
-    try:
-        return Features(corpus, name, split).meta["inputs"] == inputs
-    except InputError:
-        return False
 
 
 def _plan(corpus: Corpus, split: str, folder: ImageFolder, entities: EntitySet | None) -> _Plan:
@@ -153,29 +118,42 @@ def _plan(corpus: Corpus, split: str, folder: ImageFolder, entities: EntitySet |
 
 
 def _write_split(
-    corpus: Corpus, name: str, split: str, plan: _Plan, settings: dict[str, Any], network: "Network"
+    corpus: Corpus,
+    name: str,
+    split: str,
+    plan: _Plan,
+    settings: dict[str, Any],
+    encoder: "ImageEncoder",
+    outdated: list[Path],
 ) -> None:
     crops = [(image, box) for image, boxes in plan.groups for box in boxes]
-    slots = network.slots
+    slots = encoder.slots
     load = functools.lru_cache(maxsize=1)(ListedImage.load)
 
     def compute(first_row: int) -> Iterator[np.ndarray]:
         done = first_row // slots
         with tqdm(desc=f"extract {split}", total=len(crops), initial=done, unit="crop") as progress:
-            for start in range(done, len(crops), network.batch_size):
-                batch = crops[start : start + network.batch_size]
-                yield network.vectors([network.crop(load(image), box) for image, box in batch])
+            for start in range(done, len(crops), encoder.batch_size):
+                batch = crops[start : start + encoder.batch_size]
+                vectors = encoder.vectors([encoder.crop(load(image), box) for image, box in batch])
+                peaks = peaks_of(vectors.reshape(len(batch), -1))
+                if not (fits := fits_float16(peaks)).all():
+                    raise InputError(
+                        f"--model {settings['model']} gives values up to {peaks[fits.argmin()]:.3g} for "
+                        f"{batch[fits.argmin()][0].path}, which float16 cannot hold; its weights may be untrained"
+                    )
+                yield vectors
                 progress.update(len(batch))
 
     meta = {
         "kind": settings["kind"],
         "entities": settings["entities"],
         "settings": settings,
-        "network": network.description,
+        "network": encoder.description,
         "inputs": plan.inputs,
     }
     offsets = np.cumsum([0, *(len(boxes) * slots for _, boxes in plan.groups)])
     with work_folder(corpus.root / f".extract-{name}-{split}.partial", meta) as work:
-        append_vectors(work, (len(crops) * slots, network.width), network.batch_size * slots, compute)
-        finish_features(work, offsets, plan.rows, meta, ["torch", "torchvision", "pillow"])
-        move_folder(work, feature_folder(corpus, name, split))
+        append_vectors(work, (len(crops) * slots, encoder.width), encoder.batch_size * slots, compute)
+        finish_features(work, offsets, plan.rows, meta, encoder.libraries)
+        put_in_place(corpus, work, feature_folder(corpus, name, split), outdated)

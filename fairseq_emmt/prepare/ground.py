@@ -4,19 +4,20 @@ import logging
 import shutil
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from tqdm import tqdm
 
+from fairseq_emmt.core.tokenizer import Tokenizer
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.corpus import Corpus, check_name
 from fairseq_emmt.formats.entities import EntitySet, count_entities, read_captions
-from fairseq_emmt.formats.files import hash_file, move_folder, resume_lines, sync, work_folder
-from fairseq_emmt.formats.meta import differences, write_meta
-from fairseq_emmt.prepare.box_sources import DEFAULT_DETECTOR, DetectedBoxes, GoldBoxes, PhrasesOnly
-from fairseq_emmt.prepare.phrases import ENTITY_RULES, PhraseFinder
-from fairseq_emmt.prepare.pipelines import default_pipeline, has_pipeline
-from fairseq_emmt.prepare.table_boxes import TableBoxes
+from fairseq_emmt.formats.files import hash_file, resume_lines, sync, work_folder
+from fairseq_emmt.formats.meta import write_meta
+from fairseq_emmt.prepare.entities.phrases import ENTITY_RULES, PhraseFinder
+from fairseq_emmt.prepare.entities.pipelines import default_pipeline, has_pipeline
+from fairseq_emmt.prepare.entities.sources import DEFAULT_DETECTOR, DetectedBoxes, GoldBoxes, PhrasesOnly
+from fairseq_emmt.prepare.entities.table_boxes import TableBoxes
+from fairseq_emmt.prepare.sets import check_replaceable, finished_entities, put_in_place
 
 logger = logging.getLogger(__name__)
 
@@ -66,7 +67,7 @@ def ground(
     pipeline = spacy_model or _default_pipeline(data.source_lang, source)
     settings = {**source.settings, "spacy_model": pipeline, "entity_rule": entity_rule}
     folder = data.root / "entities" / name
-    kept = _usable_splits(data, name, settings) if folder.exists() and not overwrite else {}
+    kept = finished_entities(data, name, settings, overwrite)
     inputs = {
         split: {"corpus": data.fingerprint(split), "source": source.fingerprint(split)}
         for split in source.choose_splits(splits, allow_missing_images)
@@ -76,11 +77,15 @@ def ground(
         logger.info(f"{folder} is up to date")
         return EntitySet.open(data, name)
 
+    check_replaceable(data, [folder])
     facts = {split: source.check(split) for split in todo}
-    tokenized = data.language(data.source_lang)["tokenizer"] != "none"
-    finder = PhraseFinder(pipeline, entity_rule, tokenized, source.needs_parse, data.source_lang)
-    if source.needs_tags and not finder.gives_tags(data.sentences(next(iter(todo)), data.source_lang)[:20]):
-        raise InputError(f"the spaCy pipeline {pipeline} gives no part-of-speech tags; name another with --spacy-model")
+    tokenizer = Tokenizer(data.source_lang, data.language(data.source_lang))
+    finder = PhraseFinder(pipeline, entity_rule, tokenizer, source.needs_parse)
+    if not finder.gives_tags(data.sentences(next(iter(todo)), data.source_lang)[:20]):
+        untagged = f"the spaCy pipeline {pipeline} gives no part-of-speech tags"
+        if source.needs_tags:
+            raise InputError(f"{untagged}; name another with --spacy-model")
+        logger.info(f"{untagged}, so every word of a phrase is an entity word")
     with work_folder(data.root / f".ground-{name}.partial", [settings, todo]) as work:
         for split in kept.keys() - todo.keys():
             shutil.copyfile(folder / f"{split}.jsonl", work / f"{split}.jsonl")
@@ -90,7 +95,7 @@ def ground(
             kept[split] = {**todo[split], "sha256": hash_file(path), "counts": counts, **facts[split]}
         entries = {split: kept[split] for split in data.splits if split in kept}
         write_meta(work / "meta.json", "entities", {"settings": settings, "splits": entries}, source.libraries)
-        move_folder(work, folder)
+        put_in_place(data, work, folder)
     return EntitySet.open(data, name)
 
 
@@ -105,25 +110,18 @@ def _default_pipeline(lang: str, source: PhrasesOnly) -> str:
     )
 
 
-def _usable_splits(corpus: Corpus, name: str, settings: dict[str, Any]) -> dict[str, Any]:
-    old = EntitySet.open(corpus, name)
-    if changed := differences(old.meta["settings"], settings):
-        raise InputError(
-            f"{corpus.root / 'entities' / name} was made with other settings ({changed}); "
-            "keep both with --name, or replace it with --overwrite"
-        )
-    return {split: old.meta["splits"][split] for split in corpus.splits if old.problem(split) is None}
-
-
 def _write_split(path: Path, corpus: Corpus, split: str, finder: PhraseFinder, source: PhrasesOnly) -> dict[str, int]:
     """Append the captions that `path` still lacks, and count the whole."""
     sentences, images = corpus.sentences(split, corpus.source_lang), corpus.images(split)
     with path.open("a+b") as file:
         done = resume_lines(file)
         items = zip(images[done:], finder.analyse(sentences[done:]), strict=True)
-        captions = source.describe_from(done, split, items)
-        for caption in tqdm(captions, f"ground {split}", len(sentences), unit="caption", initial=done):
-            file.write(f"{caption.to_json()}\n".encode())
-            file.flush()
+        costly = source.costly(split)
+        with tqdm(desc=f"ground {split}", total=sum(costly), initial=sum(costly[:done]), unit="caption") as progress:
+            for number, caption in enumerate(source.describe(split, done, items), done):
+                file.write(f"{caption.to_json()}\n".encode())
+                file.flush()
+                if costly[number]:
+                    progress.update()
         sync(file)
-    return count_entities(read_captions(path), sentences)
+    return count_entities(read_captions(path), corpus, split)

@@ -22,8 +22,8 @@ logger = logging.getLogger(__name__)
 MAX_PIXELS = 120_000_000
 
 # Pillow would hand some other formats, such as EPS, to an outside program.
-_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM")
-_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm")
+_FORMATS = ("JPEG", "PNG", "WEBP", "BMP", "GIF", "TIFF", "PPM", "AVIF")
+_SUFFIXES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".ppm", ".pgm", ".avif", ".jfif")
 
 
 def image_id(name: str) -> str:
@@ -41,7 +41,8 @@ def _opened(path: Path) -> Iterator[Image.Image]:
                     raise ValueError(f"{file.width}x{file.height} is over the limit of {MAX_PIXELS:,} pixels")
                 yield file
     except Image.UnidentifiedImageError:
-        raise InputError(f"{path} is empty, or not an image ({', '.join(_FORMATS)})") from None
+        formats = ", ".join(_FORMATS)
+        raise InputError(f"{path} is empty, or in none of the formats {formats}; save it as JPEG or PNG") from None
     except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
         raise InputError(f"{path} cannot be read as an image: {error}") from None
 
@@ -57,11 +58,24 @@ def load_image(path: Path) -> Image.Image:
     """The picture as a viewer shows it: upright, 8-bit RGB, and laid on white if it is transparent."""
     with _opened(path) as file:
         image = ImageOps.exif_transpose(file)
-    if image.mode.startswith("I"):
-        image = Image.fromarray((np.asarray(image) / 257).round().clip(0, 255).astype(np.uint8))
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image.convert("RGB")
+        if image.mode.startswith(("I", "F")):
+            image = _eight_bits(np.asarray(image))
+        if image.has_transparency_data:
+            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+        return image.convert("RGB")
+
+
+def _eight_bits(grey: np.ndarray) -> Image.Image:
+    """A file of floats or wide integers does not say which value is white, so the values have to.
+
+    It is 1, 255 or 65,535 if they fill a sixteenth of that range and keep near it. Any others are stretched.
+    """
+    finite = np.isfinite(grey)
+    low, high = float(grey.min(where=finite, initial=0)), float(grey.max(where=finite, initial=0))
+    usual = next((top for top in (1, 255, 65535) if top / 16 < high < top * 1.25 and low > -top / 4), None)
+    black, white = (0, usual) if usual else (low, high)
+    levels = (np.nan_to_num(grey.astype(np.float32), nan=black).clip(black, white) - black) / (white - black or 1)
+    return Image.fromarray((levels * 255).round().astype(np.uint8))
 
 
 @dataclass(frozen=True)
@@ -155,6 +169,9 @@ def choose_splits(
                     lacking.append((line, cause))
             except InputError as error:
                 raise InputError.at(corpus.image_list(split), line, str(error)) from None
+        if not named and split in corpus.untranslated:  # they are rebuilt all the same, so they need their phrases
+            chosen.append(split)
+            continue
         nothing = len(lacking) == len(named)
         if nothing and not splits and split != "train":
             logger.warning(f"{split}: skipped, since it has no images or annotations")

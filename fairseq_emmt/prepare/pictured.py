@@ -26,6 +26,7 @@ def keep_pictured(
     if Path(output).resolve() == data.root.resolve():
         raise InputError(f"{output} is the corpus itself; name another folder with -o")
     splits, langs = choose_splits(data, None, folder.missing, True), (data.source_lang, data.target_lang)
+    splits = [split for split in splits if split in data.translated]
     if "valid" not in splits:
         raise InputError(
             f"{folder.root} has no image of {data.image_list('valid')}, which leaves nothing to validate on"

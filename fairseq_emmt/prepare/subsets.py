@@ -9,8 +9,9 @@ from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.entities import EntitySet, count_entities
 from fairseq_emmt.formats.features import Features, append_vectors, feature_folder, finish_features
-from fairseq_emmt.formats.files import hash_file, move_folder, work_folder, write_lines
+from fairseq_emmt.formats.files import hash_file, work_folder, write_lines
 from fairseq_emmt.formats.meta import write_meta
+from fairseq_emmt.prepare.sets import put_in_place
 
 _BATCH_ROWS = 4096
 
@@ -37,10 +38,10 @@ def _carry_entities(entities: EntitySet, part: Corpus, kept: Mapping[str, list[b
                     "corpus": part.fingerprint(split),
                     "source": entities.meta["splits"][split]["source"],
                     "sha256": hash_file(path),
-                    "counts": count_entities(captions, part.sentences(split, part.source_lang)),
+                    "counts": count_entities(captions, part, split),
                 }
         write_meta(work / "meta.json", "entities", entities.meta | {"splits": splits})
-        move_folder(work, part.root / "entities" / entities.name)
+        put_in_place(part, work, part.root / "entities" / entities.name)
 
 
 def _carry_features(whole: Corpus, part: Corpus, name: str, split: str, kept: list[bool]) -> None:
@@ -69,4 +70,4 @@ def _carry_features(whole: Corpus, part: Corpus, name: str, split: str, kept: li
         append_vectors(work, (len(vectors), features.width), _BATCH_ROWS, copy)
         offsets = np.cumsum([0, *np.diff(features.offsets)[groups]])
         finish_features(work, offsets, np.where(rows >= 0, np.searchsorted(groups, rows), -1), meta)
-        move_folder(work, feature_folder(part, name, split))
+        put_in_place(part, work, feature_folder(part, name, split))

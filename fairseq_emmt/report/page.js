@@ -9,7 +9,9 @@ const state = { set: null, system: null, matches: [], match: 0 };
 
 const byId = (id) => document.getElementById(id);
 const all = (selector) => [...document.querySelectorAll(selector)];
-const words = (text) => text.split(" ");
+// Words, punctuation and spaces, which joined give the text again, in scripts without spaces too.
+const segmenter = new Intl.Segmenter(undefined, { granularity: "word" });
+const words = (text) => Array.from(segmenter.segment(text), ({ segment }) => segment);
 const sentences = () => data.sets[state.set];
 const outputsOf = (sentence, name) => (Object.hasOwn(sentence.systems, name) ? sentence.systems[name] : undefined);
 
@@ -19,10 +21,7 @@ function element(tag, className, ...children) {
   return node;
 }
 
-function line(text, decorate = (word) => word) {
-  const parts = words(text).flatMap((word, position) => [decorate(word, position), " "]);
-  return Object.assign(element("dd", "", ...parts), { dir: "auto" });
-}
+const line = (...parts) => Object.assign(element("dd", "", ...parts), { dir: "auto" });
 
 // A system's different outputs, the commonest first, with the words that `other` never wrote.
 function outputLines(sentence, name, other) {
@@ -30,12 +29,12 @@ function outputLines(sentence, name, other) {
   const rivals = outputsOf(sentence, other)?.runs.flatMap(([text]) => words(sentence.texts[text]));
   const wanted = reference === undefined ? null : words(sentence.texts[reference]);
   const kind = (word) => (wanted === null ? "" : wanted.includes(word) ? "good" : "bad");
-  const decorate = (word) => (!rivals || rivals.includes(word) ? word : element("b", kind(word), word));
+  const decorate = (word) => (!rivals || word === " " || rivals.includes(word) ? word : element("b", kind(word), word));
   const counts = new Map();
   for (const [text] of runs) counts.set(text, (counts.get(text) ?? 0) + 1);
   return [...counts].sort((a, b) => b[1] - a[1]).map(([text, count]) => {
-    const row = line(sentence.texts[text], decorate);
-    if (count < runs.length) row.append(element("small", "", `${count} of ${runs.length} runs`));
+    const row = line(...words(sentence.texts[text]).map(decorate));
+    if (count < runs.length) row.append(" ", element("small", "", `${count} of ${runs.length} runs`));
     return row;
   });
 }
@@ -44,9 +43,9 @@ function outputLines(sentence, name, other) {
 function card(sentence, pairs, ...heading) {
   const list = element("dl", "");
   if (sentence.source !== undefined) {
-    const mark = (word, position) => (sentence.entities.includes(position) ? element("mark", "", word) : word);
+    const mark = (part, position) => (position % 2 ? element("mark", "", part) : part);
     const references = new Set(pairs.map(([name]) => outputsOf(sentence, name).reference));
-    list.append(element("dt", "", "source"), line(sentence.source, mark));
+    list.append(element("dt", "", "source"), line(...sentence.source.map(mark)));
     list.append(element("dt", "", "reference"), ...[...references].map((text) => line(sentence.texts[text])));
   }
   for (const [name, other] of pairs) {
@@ -94,7 +93,7 @@ function find() {
   const query = byId("find").value.trim().toLowerCase().normalize();
   const numbered = sentences().filter((sentence) => String(sentence.line) === query);
   const holds = (sentence) =>
-    [sentence.source, sentence.image, ...sentence.texts].some((text) => text?.toLowerCase().includes(query));
+    [sentence.source?.join(""), sentence.image, ...sentence.texts].some((text) => text?.toLowerCase().includes(query));
   state.matches = numbered.length ? numbered : sentences().filter(holds);
   showMatch(0);
 }

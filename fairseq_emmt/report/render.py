@@ -5,7 +5,7 @@ from pathlib import Path
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.additions import ENTITIES
-from fairseq_emmt.formats.files import write_lines
+from fairseq_emmt.formats.outputs import check_output, write_output
 from fairseq_emmt.formats.runs import Runs
 from fairseq_emmt.report.page import as_page
 from fairseq_emmt.report.results import Results, collect
@@ -41,12 +41,15 @@ def render(
         raise InputError(f"--format must be one of {', '.join(_LAYOUTS)}, csv, not {form!r}")
     if ending != "html" and (corpus is not None or entities is not None):
         raise InputError("--corpus and --entities are for the page; add -o report.html")
+    if path is not None:
+        check_output(path, "report")
     runs = runs if isinstance(runs, Runs) else Runs.open(runs)
     results = collect(runs, sets, systems)
     chosen = _choose_metrics(results, metrics)
     text = _as_text(results, form or (ending if ending and ending != "html" else "terminal"), chosen, wide)
     if path is not None:
-        write_lines(path, [as_page(results, chosen, runs.corpus(corpus), entities) if ending == "html" else text])
+        content = as_page(results, chosen, runs.corpus(corpus), entities) if ending == "html" else text
+        write_output(path, f"{content}\n", "report")
     return text
 
 

@@ -10,7 +10,7 @@ from fairseq_emmt.evaluate.compare import Spread
 from fairseq_emmt.evaluate.entity_accuracy import Accuracy, Counts
 from fairseq_emmt.evaluate.significance import holm, paired_tests
 from fairseq_emmt.formats.files import hash_value
-from fairseq_emmt.formats.plans import Plan, System
+from fairseq_emmt.formats.plans import VALID, Plan, System
 from fairseq_emmt.formats.runs import FEATURES, Run, Runs, RunScores
 
 SCORES = {"bleu": "BLEU", "chrf": "chrF", "meteor": "METEOR"}
@@ -105,7 +105,9 @@ def collect(runs: Runs, sets: Sequence[str] | None = None, systems: Sequence[str
     _test(list(columns.values()))
     chosen = {name: [column[system] for system in shown] for name, column in columns.items()}
     filled = {name: [cell for cell in cells if cell.planned or cell.published] for name, cells in chosen.items()}
-    return Results(plan, {name: cells for name, cells in filled.items() if cells}, _feature_notes(runs))
+    return Results(
+        plan, {name: cells for name, cells in filled.items() if cells}, _feature_notes(runs) + _limit_notes(runs)
+    )
 
 
 def _feature_notes(runs: Runs) -> list[str]:
@@ -122,6 +124,16 @@ def _feature_notes(runs: Runs) -> list[str]:
         for group in sorted(by_hash.values(), key=len, reverse=True)[1:]:
             odd[key] |= dict.fromkeys(map(str, group))
     return [f"{', '.join(names)} had another copy of {key} than the other runs." for key, names in odd.items()]
+
+
+def _limit_notes(runs: Runs) -> list[str]:
+    """Names the runs that were decoded under another length limit than most, as those added to an older table are."""
+    groups: dict[tuple[str, str], list[str]] = defaultdict(list)
+    for run in runs:
+        if step := (run.record() or {"decode": {}})["decode"].get(VALID):
+            groups[step.get("--max-len-a"), step.get("--max-len-b")].append(str(run))
+    odd = [name for group in sorted(groups.values(), key=len, reverse=True)[1:] for name in group]
+    return [f"{', '.join(odd)} had another length limit than the other runs."] if odd else []
 
 
 def _read_cell(runs: Runs, system: System, decoding: str) -> Cell:

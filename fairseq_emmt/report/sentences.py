@@ -1,6 +1,7 @@
 """The sentences that the page's script shows: every run's output, with the source and reference if known."""
 
-from collections.abc import Sequence
+import itertools
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from fairseq_emmt.evaluate.additions import ENTITIES, references_in
@@ -20,7 +21,7 @@ def collect_sentences(cells: Sequence[Cell], corpus: Corpus | None, entities: st
     line       its line in the split, from 1
     texts      the different outputs and references, which the other keys name by their place here
     systems    a system's name to its `runs`, each a text and a smoothed sentence BLEU, and its `reference`
-    source     with `entities`, the positions of its entity words, and `image`; all three only with a corpus
+    source     its text in parts, of which every second is an entity word, and `image`; both only with a corpus
     """
     sentences: dict[int, dict[str, Any]] = {}
     for cell in cells:
@@ -29,25 +30,31 @@ def collect_sentences(cells: Sequence[Cell], corpus: Corpus | None, entities: st
             references = references_in(corpus, scores) if corpus else None
             if corpus is not None and references is None:
                 continue
+            shown = unescape if "tok:none" in scores.values["signature"] else str  # only tokenised text has escapes
             points = bleu(scores.statistics["bleu"], add=1).round(1).tolist()
             for place, line in enumerate((scores.lines or range(len(outputs)))[: min(len(outputs), MAX_SENTENCES)]):
                 sentence = sentences.setdefault(line, {"line": line + 1, "texts": [], "systems": {}})
                 system = sentence["systems"].setdefault(cell.system.name, {"runs": []})
-                system["runs"].append([_place(sentence["texts"], outputs[place]), points[place]])
+                system["runs"].append([_place(sentence["texts"], shown(outputs[place])), points[place]])
                 if references is not None:
-                    system["reference"] = _place(sentence["texts"], references[place])
+                    system["reference"] = _place(sentence["texts"], shown(references[place]))
     if corpus is not None and sentences:
         split = next(scores.split for cell in cells for _, scores in cell.runs)
         sources, images = corpus.sentences(split, corpus.source_lang), corpus.images(split)
         marked = _entity_words(corpus, split, entities or _counted_with(cells))
         for line, sentence in sentences.items():
-            sentence |= {"source": unescape(sources[line]), "image": images[line]}
-            sentence["entities"] = sorted(marked[line]) if marked else []
+            sentence |= {"source": _parts(corpus, sources[line], marked[line] if marked else ()), "image": images[line]}
     return [sentences[line] for line in sorted(sentences)]
 
 
+def _parts(corpus: Corpus, source: str, marked: Iterable[int]) -> list[str]:
+    spans = corpus.word_spans(source)
+    cuts = [0, *(cut for word in sorted(marked) for cut in spans[word]), len(source)]
+    parts = [source[start:end] for start, end in itertools.pairwise(cuts)]
+    return list(map(unescape, parts)) if corpus.is_tokenized(corpus.source_lang) else parts
+
+
 def _place(texts: list[str], text: str) -> int:
-    text = unescape(text)
     if text not in texts:
         texts.append(text)
     return texts.index(text)

@@ -1,1 +1,1 @@
-"""Schedules, precision and checkpoint averaging."""
+"""Optimisers, schedules and checkpoint averaging."""

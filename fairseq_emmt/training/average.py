@@ -1,13 +1,17 @@
 """`emmt average`: the mean of several checkpoints of one run."""
 
+import io
 import re
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from fairseq_emmt.compat.storage import load_checkpoint, save_checkpoint
+import torch
+
+from fairseq_emmt.compat.storage import load_checkpoint
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.checkpoints import record_of
+from fairseq_emmt.formats.outputs import check_output, write_output
 
 
 def last_epochs(folder: Path | str, count: int) -> list[Path]:
@@ -25,8 +29,13 @@ def last_epochs(folder: Path | str, count: int) -> list[Path]:
 def average_checkpoints(checkpoints: Sequence[Path | str], output: Path | str) -> None:
     """Write a checkpoint with the mean weights and the last one's settings, for decoding."""
     paths = [Path(path) for path in checkpoints]
-    if Path(output).resolve() in [path.resolve() for path in paths]:
-        raise InputError(f"{output} is one of the checkpoints to average; write to another file")
+    kind = f"average of {paths[-1].resolve().parent}"  # so that another run's average is not replaced either
+    check_output(output, kind, paths)
+    torch.save(mean_checkpoint(paths), content := io.BytesIO())
+    write_output(output, content.getvalue(), kind, paths)
+
+
+def mean_checkpoint(paths: Sequence[Path]) -> dict[str, Any]:
     state = load_checkpoint(paths[-1])
     weights = state["model"]
     sums = {name: tensor.double().clone() for name, tensor in weights.items() if tensor.is_floating_point()}
@@ -42,7 +51,7 @@ def average_checkpoints(checkpoints: Sequence[Path | str], output: Path | str) -
     for name, total in sums.items():
         weights[name] = (total / len(paths)).to(weights[name].dtype)
     state.pop("last_optimizer_state", None)
-    save_checkpoint(state, Path(output))
+    return state
 
 
 def _run(state: dict[str, Any]) -> tuple[Any, ...]:

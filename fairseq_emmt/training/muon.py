@@ -11,8 +11,8 @@ from fairseq.optim import adam as stock
 from torch import Tensor, nn
 
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.training.adam import FairseqAdam
-from fairseq_emmt.training.precision import uses_bf16
+from fairseq_emmt.fast.adam import FairseqAdam
+from fairseq_emmt.fast.device import uses_bf16
 
 _QUINTIC = (3.4445, -4.7750, 2.0315)  # five rounds of it take singular values to about 1
 _ROUNDS = 5
@@ -43,8 +43,11 @@ class Muon(FairseqAdam):
         vectors: list[Tensor] = []
         for weight in params:
             (hidden if hasattr(weight, "hidden_matrix") else tables if weight.ndim > 1 else vectors).append(weight)
-        if not hidden:
-            raise InputError("--optimizer muon needs one of this plugin's tasks, and --precision in place of --fp16")
+        if not hidden or any(weight.dtype != torch.float32 for weight in hidden):
+            raise InputError(
+                "--optimizer muon needs one of this plugin's tasks and weights in float32: "
+                "give --precision bf16 in place of --fp16 or --memory-efficient-fp16"
+            )
         groups = [{"params": hidden, "muon": True}, {"params": tables}, {"params": vectors, "weight_decay": 0.0}]
         self._optimizer = stock.Adam(groups, **self.optimizer_config)
 

@@ -1,8 +1,13 @@
 """`emmt export`, against fairseq's own decoding of the checkpoint."""
 
+import itertools
 import json
+import os
+import re
 import shutil
 from argparse import Namespace
+from pathlib import Path
+from random import Random
 
 import numpy as np
 import pytest
@@ -11,17 +16,18 @@ from fairseq.data import Dictionary
 
 from fairseq_emmt import Translator, register
 from fairseq_emmt.compat.storage import load_checkpoint, save_checkpoint
+from fairseq_emmt.core.checkpoint import build_model
 from fairseq_emmt.deploy import shortlist
 from fairseq_emmt.deploy.export import export_model
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.runs import Run, Training
-from fairseq_emmt.models.saved import build_model
 
 from commands import refused, run
 from toys import ROOT, contents, generate_command, lines, stamps
 
-STORED, EXPORT = ROOT / "tests/stored", ROOT / "tests/deploy/stored"
+STORED, EXPORT = ROOT / "tests/stored", ROOT / "tests/stored/version1/export"
 SMALL = {"encoder_embed_dim": 16, "encoder_ffn_embed_dim": 16, "encoder_layers": 1, "decoder_layers": 1}
+PRE_NORM = {"encoder_normalize_before": True, "decoder_normalize_before": True}
 
 
 def untrained(corpus, path, arch="emmt_transformer", **options):
@@ -34,8 +40,8 @@ def untrained(corpus, path, arch="emmt_transformer", **options):
 
 
 def test_fairseq_without_the_plugin_and_ctranslate2_give_the_checkpoint_s_output(toy, trained, tmp_path):
-    checkpoint, limits = trained / "checkpoint_last.pt", "--max-len-a 2 --max-len-b 10"
-    assert "CTranslate2 in float32" in run(f"emmt export {checkpoint} -o model", cwd=tmp_path).out
+    checkpoint, limits = trained / "checkpoint_last.pt", "--max-len-a 3 --max-len-b 200"
+    assert re.fullmatch("model: .* in float32\n", run(f"emmt export {checkpoint} -o model", cwd=tmp_path).out)
     ours = run(generate_command(toy, checkpoint, limits))
     stock = run(generate_command(toy, tmp_path / "model/model.pt", limits).replace("--user-dir fairseq_emmt", ""))
     assert stock.decoded() == ours.decoded() and stock.scores() == pytest.approx(ours.scores(), abs=1e-4)
@@ -103,7 +109,11 @@ def test_another_architecture_is_refused(toy, tmp_path):
 
 @pytest.mark.parametrize("inside_mixture", [False, True])
 def test_a_setting_that_fairseq_would_run_as_code_is_refused(tmp_path, inside_mixture):
-    path = ROOT / "tests/mixtures/stored/mixture.pt" if inside_mixture else STORED / "version1/lstm/checkpoint_last.pt"
+    path = (
+        ROOT / "tests/stored/version1/mixtures/mixture.pt"
+        if inside_mixture
+        else STORED / "version1/lstm/checkpoint_last.pt"
+    )
     state = load_checkpoint(path)
     settings = state["cfg"]["model"].expert_args[0] if inside_mixture else vars(state["cfg"]["model"])
     settings["decoder_attention"] = f"open('{tmp_path}/ran', 'w')"
@@ -118,14 +128,29 @@ def test_a_second_export_changes_nothing_and_nothing_else_is_replaced(trained, t
     export_model(checkpoint, root)
     before, size = stamps(root), (root / "ctranslate2/model.bin").stat().st_size
     export_model(checkpoint, root)
-    with pytest.raises(InputError, match="differs in checkpoint"):
+    with pytest.raises(InputError, match="checkpoint was .* --overwrite"):
         export_model(trained / "checkpoint1.pt", root)
     with pytest.raises(InputError, match="not an export"):
         export_model(checkpoint, tmp_path, overwrite=True)
-    (root / "notes.txt").touch()
-    with pytest.raises(InputError, match="would remove .*notes.txt"):
-        export_model(checkpoint, root, int8=True, overwrite=True)
-    (root / "notes.txt").unlink()
+    for name, make in {
+        "notes.txt": Path.touch,
+        "dict.fr.txt": Path.touch,
+        "bpe.codes": Path.touch,
+        "ctranslate2/notes.txt": Path.touch,
+        "ctranslate2/mine": Path.mkdir,
+        "link": lambda path: path.symlink_to("gone"),
+    }.items():
+        make(root / name)
+        with pytest.raises(InputError, match=f"would remove .*{name}"):
+            export_model(checkpoint, root, int8=True, overwrite=True)
+        (Path.rmdir if make is Path.mkdir else Path.unlink)(root / name)
+    with pytest.raises(InputError, match="model.pt, which this command reads"):
+        export_model(root / "model.pt", root, overwrite=True)
+    (tmp_path / "theirs").mkdir()
+    for name in ("export.json", "model.pt"):
+        (tmp_path / "theirs" / name).write_text('{"format": "onnx"}')
+    with pytest.raises(InputError, match="not an export"):
+        export_model(checkpoint, tmp_path / "theirs", overwrite=True)
     assert stamps(root) == before
     assert export_model(checkpoint, root, int8=True, overwrite=True).meta["ctranslate2"]["weights"] == "int8"
     assert (root / "ctranslate2/model.bin").stat().st_size < size - 40_000
@@ -133,6 +158,74 @@ def test_a_second_export_changes_nothing_and_nothing_else_is_replaced(trained, t
     (root / "ctranslate2/model.bin").write_bytes(b"cut short")
     with pytest.raises(InputError, match="model.bin is missing or has changed"):
         Translator.load(root)
+    os.truncate(root / "export.json", 400)
+    with pytest.raises(InputError, match="damaged; rebuild it with .* --overwrite"):
+        Translator.load(root)
+    export_model(checkpoint, root, overwrite=True).check_files()
+
+
+def test_a_diverged_checkpoint_is_refused_as_such(toy, tmp_path):
+    state = load_checkpoint(path := untrained(toy, tmp_path / "nan.pt"))
+    state["model"]["decoder.layers.0.fc1.bias"][3] = torch.nan
+    save_checkpoint(state, path)
+    for command in (f"export {path} -o {tmp_path}/model", f"translate {path}"):
+        assert "diverged" in refused(f"emmt {command}")
+    assert list(tmp_path.iterdir()) == [path]
+
+
+def test_a_runaway_is_named_and_its_length_is_its_own(toy, tmp_path, caplog):
+    state = load_checkpoint(path := untrained(toy, tmp_path / "loop.pt", **PRE_NORM))
+    state["model"]["decoder.layer_norm.weight"][:] = 0
+    state["model"]["decoder.layer_norm.bias"][:] = 1
+    state["model"]["decoder.output_projection.weight"][:] = torch.eye(16)[0] * -9
+    state["model"]["decoder.output_projection.weight"][20:30, 0] = -torch.arange(10.0)
+    save_checkpoint(state, path)
+    found = []
+    for model in (path, export_model(path, tmp_path / "model").root):
+        caplog.clear()
+        found.append(Translator.load(model, beam=2).translate(["", "a ball", "a ball " * 20]))
+        assert re.findall(r"line (\d): a runaway.* (\d+) subwords", caplog.text) == [("2", "296"), ("3", "392")]
+    assert found[0] == found[1] and (model / "ctranslate2").is_dir()
+
+
+def test_a_sure_translation_is_not_lost_to_unlikely_ones_that_end_first(toy, tmp_path):
+    """At each of nine positions one piece is all but certain, and the next best thing is to stop."""
+    options = {
+        **PRE_NORM,
+        "encoder_learned_pos": True,
+        "decoder_learned_pos": True,
+        "separate_embeddings": True,
+    }
+    state = load_checkpoint(path := untrained(toy, tmp_path / "sure.pt", **options))
+    weights, words = state["model"], Dictionary.load(f"{toy}/bin/dict.de.txt")
+    for name, value in weights.items():
+        if re.match(r"decoder.*(out_proj|fc2|embed_tokens|output_projection)", name):
+            value.zero_()
+    weights["decoder.embed_positions.weight"][2:18] = torch.eye(16)
+    table = weights["decoder.output_projection.weight"]
+    table[words.index("▁ein"), :9], table[words.eos(), :9], table[words.eos(), 9] = 8, 5, 8
+    table[words.index("▁ein"), 15], table[words.eos(), 15] = -72, -53  # each row sums to zero
+    save_checkpoint(state, path)
+    root, sure = export_model(path, tmp_path / "model").root, " ".join(["ein"] * 9)
+    assert (root / "ctranslate2").is_dir() and run(generate_command(toy, root / "model.pt")).decoded()[0] != sure
+    for model in (path, root):
+        assert Translator.load(model, beam=2).translate(["a ball"]) == [sure]
+
+
+def test_a_translation_is_the_checkpoint_s_whatever_its_neighbours(toy, trained, tmp_path):
+    """The export is one of version 1 in all but name: it has a shortlist, here a harmful one."""
+    root, random = export_model(trained, tmp_path / "model").root, Random(0)
+    (root / "ctranslate2/vmap.txt").write_text("\t▁ein\n", "utf-8")
+    words = " ".join(lines(toy / "text/test.en")).replace(".", "").split()
+    sentences = [" ".join(random.choices(words, k=random.choice([1, 3, 6, 9, 12, 40]))) for _ in range(16)]
+    for paths, pool in (([trained, root], sentences), ([STORED / "version1/lstm"], ["a box", "a big red star is"])):
+        translators = [Translator.load(path, beam=3) for path in paths]
+        alone = {sentence: translators[0].translate([sentence])[0] for sentence in pool}
+        for translator, size in itertools.product(translators, (3, 5 * len(pool))):
+            batch = random.choices(pool, k=size)
+            assert translator.translate(batch) == [alone[sentence] for sentence in batch]
+    asked, default = (Translator.load(root, **options).translate(sentences) for options in ({"shortlist": True}, {}))
+    assert asked != default and len(set(default)) > 1
 
 
 def test_a_run_folder_gives_the_checkpoint_that_was_tested(trained, tmp_path):
@@ -144,6 +237,22 @@ def test_a_run_folder_gives_the_checkpoint_that_was_tested(trained, tmp_path):
     assert torch.equal(found["encoder.embed_tokens.weight"], wanted["encoder.embed_tokens.weight"])
     with pytest.raises(InputError, match="such as .*system/seed1"):
         export_model(tmp_path / "system", tmp_path / "other")
+
+
+def test_a_checkpoint_needs_no_corpus(scenes, toy, trained, tmp_path):
+    state = load_checkpoint(trained / "checkpoint_last.pt")
+    state["cfg"]["task"]["data"] = str(tmp_path / "gone/bin")
+    save_checkpoint(state, tmp_path / "alone.pt")
+    text = (scenes / "test.en").read_text("utf-8")
+    expected = Translator.load(trained / "checkpoint_last.pt", corpus=toy).translate(text.splitlines())
+    run("emmt export alone.pt -o model", cwd=tmp_path)
+    for model in ("alone.pt", "model"):
+        assert run(f"emmt translate {model}", cwd=tmp_path, stdin=text).out.splitlines() == expected
+    for name, origin in {"src.en": "test.en", "correct.de": "test.de", "incorrect.de": "test.de"}.items():
+        shutil.copy(scenes / origin, tmp_path / name)
+    assert "16 ties" in run("emmt analyze contrastive . --path alone.pt", cwd=tmp_path).out
+    assert "--corpus" in refused("emmt export alone.pt -o fast --shortlist", cwd=tmp_path)
+    assert export_model(tmp_path / "alone.pt", tmp_path / "fast", shortlist=True, corpus=toy).meta["ctranslate2"]
 
 
 def test_a_moved_corpus_is_named_and_another_is_refused(toy, tmp_path):
@@ -169,8 +278,10 @@ def test_a_shortlist_that_changes_the_validation_output_is_passed_over(toy, trai
     harmful, harmless = shortlist.ShortlistSize(1, 0), shortlist.ShortlistSize(50, 50)
     monkeypatch.setattr(shortlist, "MIN_VALID_PAIRS", 10)
     monkeypatch.setattr(shortlist, "SIZES", [harmful, harmless])
-    export = export_model(trained, tmp_path / "a", int8=True)
+    assert export_model(trained, tmp_path / "plain").meta["ctranslate2"]["shortlist"] is None
+    export = export_model(trained, tmp_path / "a", int8=True, shortlist=True)
+    assert export_model(trained, tmp_path / "a", int8=True) == export
     assert export.meta["ctranslate2"]["shortlist"]["common"] == 50 and "ctranslate2/vmap.txt" in export.meta["files"]
     monkeypatch.setattr(shortlist, "SIZES", [harmful])
-    export = export_model(trained, tmp_path / "b")
+    export = export_model(trained, tmp_path / "b", shortlist=True)
     assert export.meta["ctranslate2"]["shortlist"] is None and "ctranslate2/vmap.txt" not in export.meta["files"]

@@ -1,12 +1,15 @@
 """`emmt translate`, with a model that copies its input, so that the right output is known."""
 
+import csv
 import io
 import json
 import os
 import re
+import resource
 import shlex
 import subprocess
 import sys
+from functools import partial
 from importlib import metadata
 
 import pytest
@@ -17,16 +20,17 @@ from packaging.requirements import Requirement
 from fairseq_emmt import Translator
 from fairseq_emmt.bench.copier import write_copier
 from fairseq_emmt.deploy.export import export_model
-from fairseq_emmt.deploy.search import length_batches
+from fairseq_emmt.deploy.search import length_batches, output_limit
+from fairseq_emmt.deploy.sentences import join_sentences, respell, split_sentences
 from fairseq_emmt.deploy.stream import line_blocks, translate_stream
-from fairseq_emmt.deploy.text import TextCodec
 from fairseq_emmt.deploy.trained import Trained
+from fairseq_emmt.deploy.translator import MAX_CHARACTERS, TooLong
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.prepare.adopt import adopt_binaries
 from fairseq_emmt.prepare.text import prepare
 
-from commands import refused, run
-from toys import CASES, ROOT, lines
+from commands import attempt, refused, run
+from toys import CASES, ROOT, lines, train_command
 
 
 @pytest.fixture(scope="module")
@@ -37,7 +41,7 @@ def copier(tmp_path_factory):
     for lang in ("en", "de"):
         (folder / f"train.{lang}").write_text("\n".join(text), "utf-8")
     data = {"train": folder / "train", "valid": folder / "train"}
-    corpus = prepare(folder / "corpus", "de", "en", lowercase=True, subwords="bpe:80", **data)
+    corpus = prepare(folder / "corpus", "de", "en", tokenizer="moses", lowercase=True, subwords="bpe:80", **data)
     return write_copier(corpus, folder / "copier.pt", encoder_layers=1, decoder_layers=1)
 
 
@@ -58,7 +62,7 @@ def test_raw_lines_come_back_raw_in_order_with_the_empty_ones(copier, model):
         assert run(f"emmt translate {path}", stdin=text).out == text.lower().replace(" \t", "")
     assert Translator.load(model, pretokenized=True).translate(["rex &amp; co ."]) == ["rex &amp; co ."]
     assert Translator.load(model, threads=2).translate(["Rex.", "Dog, dog."] * 40) == ["rex.", "dog, dog."] * 40
-    assert streamed(Translator.load(model), b"") == ""
+    assert [streamed(Translator.load(model), data) for data in (b"", b"Rex.\rDog.\r")] == ["", "rex.\ndog.\n"]
 
 
 @pytest.mark.parametrize("name", ["bom", "joined_bom", "crlf", "no_final_newline", "nfd", "tab", "nbsp", "u2028"])
@@ -74,7 +78,6 @@ def test_text_as_users_save_it_gives_the_same_lines(model, name):
         ("utf16.de", "line 1: not UTF-8"),
         ("utf16_no_bom.en", "line 1: a NUL"),
         ("lone_cr.de", "line 2: a lone carriage return"),
-        ("long.de", "line 2: .* subwords, over this model's limit of 1,023"),
     ],
 )
 def test_bad_text_is_refused_at_its_line(model, name, message):
@@ -99,16 +102,113 @@ def test_lines_do_not_depend_on_how_the_bytes_arrive(sentences, size, end):
         list(line_blocks(Trickle([*blocks, b"\xff\n"]), "input"))
 
 
-def test_a_line_that_never_ends_is_refused():
-    with pytest.raises(InputError, match="line 1: over the limit"):
-        list(line_blocks(Trickle(iter(lambda: b"a" * 50_000, None)), "input"))
+def test_a_line_is_not_kept_past_its_limit():
+    assert len(next(line_blocks(Trickle(iter(lambda: b"a" * 50_000, None)), "input"))[0]) == MAX_CHARACTERS + 1
+    found = sum(line_blocks(Trickle([b"one\n", *[b"a" * 50_000] * 30, b"a\ntwo\nthr", b"ee"]), "input"), [])
+    assert [line[:5] for line in found] == ["one", "?????", "two", "three"]
 
 
-@given(st.lists(st.integers(1, 30)), st.integers(1, 5))
+def test_lines_that_are_too_long_are_named_and_lose_no_other(model):
+    text = ["Rex.", "dog " * 5000, "Dog.", "a" * 500_000, "Rex runs."]
+    result = attempt(f"emmt translate {model}", stdin="\n".join(text))
+    assert (result.status, result.out) == (2, "rex.\n\ndog.\n\nrex runs.\n") and "2 of 5 lines" in result.err
+    assert re.search("line 2: .* limit of 1,023\n.*line 4: .* 100,000 characters", result.err)
+    with pytest.raises(TooLong, match="line 2") as error:
+        Translator.load(model).translate(text[:3])
+    assert error.value.translations == ["rex.", "", "dog."]
+    assert Translator.load(model).translate(["Rex runs. " * 300]) == [("rex runs. " * 300).strip()]
+
+
+@pytest.mark.parametrize("unbuffered", ["1", ""])
+def test_a_write_that_fails_part_way_is_an_error(model, tmp_path, unbuffered):
+    with (tmp_path / "out").open("wb") as output:
+        result = subprocess.run(
+            [sys.executable, "-m", "fairseq_emmt", "translate", model],
+            input=b"Rex runs.\n" * 20,
+            stdout=output,
+            stderr=subprocess.PIPE,
+            env={**os.environ, "PYTHONUNBUFFERED": unbuffered, "PYTHONDONTWRITEBYTECODE": "1"},
+            preexec_fn=partial(resource.setrlimit, resource.RLIMIT_FSIZE, (50, 50)),
+        )
+    assert result.returncode == 2 and result.stderr.endswith(b"File too large\n")
+
+
+@given(st.lists(st.integers(1, 70)), st.integers(1, 5))
 def test_batches_hold_each_sentence_once_within_their_limits(lengths, most):
-    batches = length_batches([["a"] * length for length in lengths], most, 20)
-    assert sorted(sum(batches, [])) == list(range(len(lengths)))
-    assert all(len(b) == 1 or (len(b) <= most and len(b) * max(lengths[n] for n in b) <= 20) for b in batches)
+    sources = [["a"] * length for length in lengths]
+    batches = list(length_batches(sources, 1023, most, 100))
+    assert sorted(n for batch, _ in batches for n in batch) == list(range(len(lengths)))
+    for batch, limit in batches:
+        assert len(batch) <= most and len(batch) * max(lengths[n] for n in batch) <= 100
+        assert all(3 * lengths[n] + 200 <= limit == output_limit(sources[n], 1023) for n in batch)
+
+
+@pytest.mark.parametrize(
+    ("lang", "line"),
+    [
+        ("en", "A dog runs on the beach. |Two women sit."),
+        ("en", "Dr. Lee, 3.5 m from St. Mary, is reading. |A child sleeps."),
+        ("en", "a dog runs. |two women sit! |why?"),
+        ("en", 'A sign says "Stop. Go back." and a man reads it.'),
+        ("en", "A shirt that says FROG! is red."),
+        ("en", "1. See https://example.com/a?x=1.Y today. :)"),
+        ("de_AT", "Der 2. Mann sieht z. B. Hunde. |Sie bellen."),
+        ("zh", "一只狗在跑。|两个女人坐着！"),
+        ("hi", "कुत्ता दौड़ता है। |बिल्ली सोती है।"),
+    ],
+)
+def test_a_line_breaks_between_its_sentences_only(lang, line):
+    sentences = split_sentences(line.replace("|", ""), lang)
+    assert sentences == [part.strip() for part in line.split("|")] and join_sentences(sentences) == line.replace(
+        "|", ""
+    )
+
+
+@given(st.text('aA1 .!?"(。犬'), st.sampled_from(["en", "de", "ja", "xx"]))
+def test_splitting_loses_no_character(line, lang):
+    assert "".join(split_sentences(line, lang)).replace(" ", "") == line.replace(" ", "")
+
+
+def test_only_unseen_characters_are_respelt():
+    assert respell("“Ｒex’s\u200c”—é 10²", set("012Rexs'\"- ")) == '"Rex\'s" - é 10²'
+    assert respell("“a\u200cb”", set('ab"“”\u200c')) == "“a\u200cb”"
+
+
+@pytest.mark.parametrize("path", ["stored/version1/export/model", "stored/version1/export/model/model.pt"])
+def test_typed_lines_with_the_models_of_version_1(path):
+    translator = Translator.load(ROOT / "tests" / path, beam=1)
+    first, second, plain = translator.translate(["A red ball.", "A big box is left of a star.", "A flat box fits."])
+    typed = ["A red ball. A big box is left of a star.", "A ﬂat b\u00adox\u200b ﬁts.", "\u200b", "“東京タワー” 2"]
+    assert translator.translate(typed) == [f"{first} {second}", plain, "", typed[3]]
+    assert translator.translate(["A red ball. 東京タワー"]) == [f"{first} 東京タワー"]
+
+
+def test_pretokenized_text_is_not_split(model, monkeypatch):
+    for pretokenized, sentences in ((True, 1), (False, 2)):
+        translator, seen = Translator.load(model, pretokenized=pretokenized), []
+        decode = translator._engine.translate
+        monkeypatch.setattr(translator._engine, "translate", lambda x, seen=seen, to=decode: seen.extend(x) or to(x))
+        translator.translate(["rex runs . Dog runs ."])
+        assert len(seen) == sentences
+
+
+def test_memorised_captions_come_back_character_for_character(tmp_path):
+    """The pairs hold spacing that Moses cannot restore, and outputs many times as long as their sources."""
+    cases = CASES / "translate"
+    pairs = [row for name in ("spacing", "long_output") for row in csv.reader(lines(cases / f"{name}.csv")[1:])]
+    pairs += zip(lines(cases / "apostrophes.en"), lines(cases / "apostrophes.uk"), strict=True)
+    sources, targets = ("".join(f"{text}\n" for text in side) for side in zip(*pairs, strict=True))
+    for lang, text in (("en", sources), ("uk", targets)):
+        (tmp_path / f"train.{lang}").write_text(text, "utf-8")
+    prepare(tmp_path / "c", "en", "uk", train=tmp_path / "train", valid=tmp_path / "train")
+    options = "--translation-ratio 1 --dropout 0 --max-epoch 100 --save-interval 100 --disable-validation --save-dir m"
+    run(train_command("c", options=f"{options} --encoder-normalize-before --decoder-normalize-before"), cwd=tmp_path)
+    export_model(tmp_path / "m", tmp_path / "model")
+    for path in ("m", "model"):
+        assert run(f"emmt translate {path}", cwd=tmp_path, stdin=sources).out == targets
+    typed = ["Five sheep drink water. How is it going at Peter’s?", "A w\u00adooden boat ﬂoats.", "タワー"]
+    expected = [f"{pairs[8][1]} {pairs[1][1]}", pairs[10][1], "タワー"]
+    assert Translator.load(tmp_path / "model").translate(typed) == expected
 
 
 def test_bad_calls_are_refused(model, tmp_path):
@@ -126,20 +226,10 @@ def test_bad_calls_are_refused(model, tmp_path):
 
 
 def test_raw_text_is_split_as_the_corpus_was(scenes, trained):
-    loaded = Trained.load(trained)
-    codec, index = loaded.codec(), loaded.model.encoder.dictionary.index
-    found = [[*map(index, codec.encode(line))] for line in lines(scenes / "train.en")]
+    loaded = Trained(trained)
+    tokenizer, index = loaded.tokenizers[0], loaded.model.encoder.dictionary.index
+    found = [[*map(index, tokenizer.encode(line))] for line in lines(scenes / "train.en")]
     assert found == [row.tolist() for row in loaded.token_ids("train", "en", 1000)]
-
-
-def test_bpe_codes_apply_and_typed_symbols_stay_text(tmp_path):
-    languages = {"en": {"tokenizer": "none", "lowercase": False, "subwords": "subword_nmt"}}
-    (tmp_path / "codes").write_text("#version: 0.2\nd o\ndo g</w>\n")
-    codec = TextCodec("en", "en", languages, tmp_path / "codes")
-    assert codec.encode("dog dot") == ["dog", "do@@", "t"] and codec.decode(["do@@", "t", "do@@"]) == "dot do"
-    with pytest.raises(InputError, match="line 1: not a pair"):
-        TextCodec("en", "en", languages, CASES / "text/clean.en")
-    assert TextCodec("en", "en", languages, None).encode("a </s> <pad>") == ["a", "<unk>", "<unk>"]
 
 
 def test_a_corpus_made_from_binaries_needs_its_own_subword_model(copier, toy, tmp_path):
@@ -183,4 +273,4 @@ def test_the_benchmark_times_the_same_translations(copier):
     rows = {row["name"]: row for row in json.loads(run(f"emmt bench translate {copier} --json").out)}
     stock, ours = rows["fairseq-generate"], rows["ctranslate2"]
     assert ours["ratio"] == pytest.approx(ours["sentences_per_second"] / stock["sentences_per_second"])
-    assert "ctranslate2-int8" in rows and [row["bleu"] for row in rows.values()] == pytest.approx([100] * 4)
+    assert "ctranslate2-int8" in rows and [row["bleu"] for row in rows.values()] == pytest.approx([100] * 3)

@@ -1,5 +1,6 @@
 """Entity accuracy, and the probes of whether a model uses its images."""
 
+import itertools
 import json
 import math
 import re
@@ -15,11 +16,13 @@ from fairseq_emmt.deploy.trained import Trained
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.awareness import awareness_of_outputs, awareness_of_scores, awareness_test
 from fairseq_emmt.evaluate.contrastive import Contrastive
-from fairseq_emmt.evaluate.masking import mask_corpus
+from fairseq_emmt.evaluate.entity_accuracy import entity_accuracy
+from fairseq_emmt.evaluate.masking import Masked, mask_corpus
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.entities import EntitySet
 from fairseq_emmt.formats.features import Features, _other_images
 from fairseq_emmt.formats.files import write_lines
+from fairseq_emmt.prepare.text import prepare
 
 from commands import refused, run
 from toys import CASES, contents, generate_command, lines, real_data, stamps, train_command
@@ -121,7 +124,7 @@ def test_a_masked_corpus_has_the_same_ids_but_for_one_a_masked_word(toy, build, 
     decoded = ["".join(symbols[token] for token in pair["source"][:-1]) for pair in map(pairs.__getitem__, range(160))]
     assert [text.replace("<unk>", " <unk>").replace("▁", " ").strip() for text in decoded] == expected
     # The entities and features came along, and still point at the right words.
-    rebuilt = task.degrade("train", pairs)
+    rebuilt = task.parts[0].degrade("train", pairs)
     for caption in np.flatnonzero(rebuilt.usable):
         assert (rebuilt[caption]["slots"][pairs[caption]["source"] == symbols.unk()] >= 0).all()
     finished = stamps(masked.root)
@@ -131,15 +134,17 @@ def test_a_masked_corpus_has_the_same_ids_but_for_one_a_masked_word(toy, build, 
 
 
 def test_masking_by_prefix_and_by_entity(toy, tmp_path):
-    sources, captions = lines(toy / "text/test.en"), EntitySet.open(Corpus.open(toy)).read("test")
+    sources, captions = Corpus.open(toy).words("test", "en"), EntitySet.open(Corpus.open(toy)).read("test")
     for words in ("prefix:3", "entity"):
         mask_corpus(toy, tmp_path / words[:6], words)
-    kept = lines(tmp_path / "prefix/text/test.en")
-    assert [line.split() for line in kept] == [s.split()[:3] + ["<unk>"] * (len(s.split()) - 3) for s in sources]
-    for line, caption in zip(lines(tmp_path / "entity/text/test.en"), captions, strict=True):
-        hidden = [number for number, word in enumerate(line.split()) if word == "<unk>"]
+    kept, masked = (Corpus.open(tmp_path / name).words("test", "en") for name in ("prefix", "entity"))
+    assert kept == [words[:3] + ["<unk>"] * (len(words) - 3) for words in sources]
+    for words, caption in zip(masked, captions, strict=True):
+        hidden = [number for number, word in enumerate(words) if word == "<unk>"]
         assert hidden == [number for phrase in caption.phrases for number in phrase.words]
+    (tmp_path / "mine/features/gold").mkdir(parents=True)
     for output, words, message in [
+        ("mine", "colour", "did not make it"),
         (toy, "colour", "itself"),
         ("x", "nouns", "prefix:K"),
         ("x", "character", "nothing"),
@@ -149,11 +154,27 @@ def test_masking_by_prefix_and_by_entity(toy, tmp_path):
     assert not (tmp_path / "x").exists()
 
 
+def test_masking_and_accuracy_tell_a_raw_word_from_its_punctuation(tmp_path):
+    pytest.importorskip("systran_align")
+    colours = {"Red": "Rot", "blue": "blau", "green": "grün", "pink": "rosa"}
+    things = {"hat": "Hut", "dog": "Hund", "ball": "Ball"}
+    for side, (lang, verb) in enumerate({"en": "is", "de": "ist"}.items()):
+        pairs = itertools.product(things.items(), colours.items())
+        write_lines(tmp_path / f"t.{lang}", (f"{thing[side]} {verb} ({colour[side]})." for thing, colour in pairs))
+    corpus = prepare(tmp_path / "c", "en", "de", train=tmp_path / "t", valid=tmp_path / "t", tokenizer="lossless")
+    assert mask_corpus(corpus.root, tmp_path / "m", "colour")["valid"] == Masked(12, 72)
+    assert lines(tmp_path / "m/text/valid.en")[0] == "hat is (<unk>)."
+    assert Corpus.open(tmp_path / "m").token_words("valid")[:7].tolist() == [0, 1, 2, 3, 4, 5, -1]
+    write_lines(tmp_path / "hyp", (line.replace(".", "!") for line in lines(tmp_path / "t.de")))
+    found = entity_accuracy(corpus.root, [tmp_path / "hyp"], split="valid", words="colour")
+    assert (found.entity_words, found.accuracy.entity, found.accuracy.other) == (12, 100, 80)
+
+
 def test_perplexities_of_raw_text_are_those_of_fairseq_generate(scenes, toy, trained):
     checkpoint = trained / "checkpoint_last.pt"
     bits = run(generate_command(toy, checkpoint, "--score-reference")).scores()
     pairs = list(zip(lines(scenes / "test.en"), lines(scenes / "test.de"), strict=True))
-    found = [value for (value,) in perplexities(Trained.load(checkpoint), pairs)]
+    found = [value for (value,) in perplexities(Trained(checkpoint), pairs)]
     assert found == pytest.approx([2**-bit for bit in bits], rel=1e-4)
 
 

@@ -20,15 +20,23 @@ def folder(tmp_path):
 
 
 def test_the_score_follows_the_german_formula_with_the_folders_table(folder, tmp_path):
-    (tmp_path / "hyp").write_text("wuffi läuft schnell\n", "utf-8")
+    (tmp_path / "hyp").write_text("Wuffi läuft schnell\n", "utf-8")
     (tmp_path / "ref.de").write_text("hund läuft\n", "utf-8")
     precision, recall = 1.2 / 3, 1.2 / 2  # a paraphrase counts 0.2
     expected = 100 * precision * recall / (0.95 * precision + 0.05 * recall) * (1 - 0.55 * 1 / 2)
     found = json.loads(run("emmt score hyp --ref ref.de --json --meteor", folder, cwd=tmp_path).out)
     assert found["meteor"] == pytest.approx(expected)
-    assert found["meteor_signature"].startswith("version:1.5|flags:-l de|norm:no|table:")
+    assert found["meteor_signature"].startswith("version:1.5|flags:-l de|norm:lc+13a|table:")
     result = awareness_of_outputs(tmp_path / "ref.de", [tmp_path / "hyp"], tmp_path / "ref.de", meteor=folder)
     assert result.awareness == pytest.approx(1 - expected / 100) and result.metric.startswith("METEOR")
+
+
+@pytest.mark.parametrize(("stop", "norm"), [(".", "lc+13a"), (" .", "no")])
+def test_only_raw_text_is_tokenised(folder, tmp_path, stop, norm):
+    (tmp_path / "hyp").write_text("köpek koşuyor .\n", "utf-8")
+    (tmp_path / "ref.tr").write_text(f"köpek koşuyor{stop}\n", "utf-8")
+    found = score(tmp_path / "hyp", tmp_path / "ref.tr", meteor=folder)
+    assert found.meteor == pytest.approx(100) and found.meteor_signature.endswith(f"|norm:{norm}")
 
 
 def test_segments_that_need_no_paraphrase_get_their_published_scores(folder):

@@ -166,5 +166,8 @@ def test_a_mistake_is_refused_before_anything_is_written(write, tmp_path, text, 
 
 def test_fairseq_accepts_every_recipe(write):
     complete = [name for name, recipe in recipes().items() if "--arch" in recipe.train]
+    for name in ("paraphrase", "paraphrase_gate"):  # these still need their --system or --experts
+        complete.remove(name)
+        assert parse(["data", *recipes()[name].train.words], training=True).task == "multi_source_paraphrase"
     script = dry_run(write(f"seeds = [1]\n[systems.'{{r}}']\ngrid.r = {complete}\nrecipe = '{{r}}'"))
     assert script.count("\nfairseq-train ") == len(complete) >= 4 and "emmt average" in script

@@ -1,18 +1,23 @@
 """The experiment files in examples/ are whole, fairseq takes their options, and they share their runs."""
 
 import functools
+import os
 import shutil
 
+import numpy as np
 import pytest
 
 from fairseq_emmt.experiment.cells import cells_of
+from fairseq_emmt.experiment.changes import change_of
 from fairseq_emmt.experiment.checks import check_cells
 from fairseq_emmt.experiment.file import read_experiment
-from fairseq_emmt.experiment.records import TRAINING_KEYS, Recorder
-from fairseq_emmt.formats.corpus import Corpus
+from fairseq_emmt.experiment.records import MODEL_KEYS, Recorder
+from fairseq_emmt.experiment.reuse import adopt_all
 from fairseq_emmt.formats.files import hash_value
 from fairseq_emmt.formats.paraphrases import ParaphraseSet, blank_entries
 from fairseq_emmt.formats.runs import Runs
+from fairseq_emmt.prepare.features.arrays import import_array
+from fairseq_emmt.prepare.text import prepare
 
 from commands import run
 from toys import ROOT, add_telling_features
@@ -33,24 +38,48 @@ RUNS = {
 }
 
 
+TESTS = ("test2016", "test2017", "mscoco")
+
+
+def file_of(name):
+    (path,) = (ROOT / "examples").rglob(f"{name}.toml")
+    return path
+
+
 @pytest.fixture(scope="module")
-def example(scenes, tmp_path_factory):
-    """Each file on a toy corpus with Multi30K's names for its splits and entity sets."""
-    corpus = tmp_path_factory.mktemp("named") / "corpus"
-    tests = " ".join(f"--test {name}={scenes}/test" for name in ("test2016", "test2017", "mscoco"))
-    data = f"--train {scenes}/test --valid {scenes}/valid {tests}"
-    run(f"emmt prepare {corpus} -s en -t de {data} --lowercase --subwords none")
-    run(f"emmt ground {corpus} --flickr30k-entities {scenes}/entities --splits train test2016")
-    shutil.copytree(corpus / "entities/gold", corpus / "entities/detected")
-    for name in ("gold", "detected"):
-        add_telling_features(corpus, ["train", "test2016"], name)
-    opened = Corpus.open(corpus)
-    ParaphraseSet.open_or_empty(opened, "mined").write({"train": blank_entries(opened, "train")})
+def corpus(scenes, tmp_path_factory):
+    """A toy corpus with these test sets, and the examples' names for its entities, features and paraphrases."""
 
     @functools.cache
+    def corpus(*tests):
+        root, splits = tmp_path_factory.mktemp("named") / "corpus", ["train", tests[0]]
+        data = {"train": scenes / "test", "valid": scenes / "valid", "tests": dict.fromkeys(tests, scenes / "test")}
+        opened = prepare(root, "en", "de", **data, subwords="none")
+        run(f"emmt ground {root} --flickr30k-entities {scenes}/entities --splits valid", *splits)
+        for split in opened.splits:
+            for shape in ((3,), (3, 2, 2)):
+                np.save(root.parent / "a.npy", np.ones((len(opened.images(split)), *shape), "f4"))
+                import_array(root, root.parent / "a.npy", split)
+        add_telling_features(root, ["valid", *splits])
+        ParaphraseSet.open_or_empty(opened, "mined").write({"train": blank_entries(opened, "train")})
+        return root
+
+    return corpus
+
+
+@pytest.fixture(scope="module")
+def detected(corpus, tmp_path_factory):
+    root = shutil.copytree(corpus(*TESTS), tmp_path_factory.mktemp("detected") / "corpus")
+    shutil.copytree(root / "entities/gold", root / "entities/detected")
+    add_telling_features(root, ["train", "test2016"], "detected")
+    return root
+
+
+@pytest.fixture(scope="module")
+def example(detected):
+    @functools.cache
     def example(name):
-        train = "--entities gold" * (name == "emmt_quick")
-        return read_experiment(ROOT / "examples" / f"{name}.toml", corpus=corpus, train=train)
+        return read_experiment(file_of(name), corpus=detected, train="--entities gold" * (name == "emmt_quick"))
 
     return example
 
@@ -64,23 +93,47 @@ def test_a_table_has_its_runs_and_fairseq_takes_their_options(example, name):
 
 
 def test_a_model_that_several_tables_have_is_the_same_run_in_each(example):
+    @functools.cache
+    def records_of(name):
+        return list(map(Recorder().record, cells_of(example(name))))
+
     def trained(*names):
-        records = (Recorder().record(cell) for name in names for cell in cells_of(example(name)))
-        return {hash_value([record[key] for key in TRAINING_KEYS]) for record in records}
+        records = (record for name in names for record in records_of(name))
+        return {hash_value([record[key] for key in MODEL_KEYS if key != "checkpoint"]) for record in records}
 
     assert trained("table1_rnn", "table5_reconstruction") == trained("table4_ablations") == trained("entity_accuracy")
     assert len(trained("table1_rnn", "table2_transformer") & trained("table3_gold")) == 36
-    assert len(trained("multi30k_emmt", "multi30k_lstm") & trained("multi30k_paraphrases")) == 4
     assert len(trained("multi30k_ingredients") & trained("multi30k_best")) == 2
 
 
-@pytest.mark.parametrize("name", ["emmt", "lstm", "ingredients", "best"])
-def test_the_published_runs_had_the_options_that_their_file_gives(example, name):
-    def options(record):
-        decodings = {name: {k: v for k, v in d.items() if k.startswith("--")} for name, d in record["decode"].items()}
-        return record["train"], record["checkpoint"], decodings
+PUBLISHED = {name: f"multi30k_{name}" for name in ("emmt", "lstm", "ingredients", "best", "steps")}
+PUBLISHED |= {"fusion": "fusion_multi30k", "scenes": "fusion_scenes", "paraphrases": "multi30k_paraphrases"}
 
-    asked = {str(cell): options(Recorder().record(cell)) for cell in cells_of(example(f"multi30k_{name}"))}
-    published = {str(run): options(record) for run in Runs.open(ROOT / "results" / name) if (record := run.record())}
-    assert published
-    assert published == {run: asked[run] for run in published}
+
+@pytest.mark.parametrize("name", sorted(os.listdir(ROOT / "results")))
+def test_every_published_run_is_taken_over_by_its_file(corpus, detected, name, tmp_path, monkeypatch):
+    """The toy corpus stands in for the real one: it gives the names of the data, and the records their hashes."""
+    published = Runs.open(ROOT / "results" / name)
+    hashes = {}
+    for record in filter(None, (one.record() for one in published)):
+        steps = [("train", record["data"]), *((step["split"], step) for step in record["decode"].values())]
+        hashes |= {(split, key): value for split, step in steps for key, value in step.items()}
+
+    def real_sets(self, cell, keys, split):
+        return {key: hashes.get((split, key), "new") for key in keys if "/" in key}
+
+    def real_text(_, split):
+        return hashes.get(("train", split)) or hashes.get((split, "data"), "new")
+
+    monkeypatch.setattr(Recorder, "_hashed", real_sets)
+    monkeypatch.setattr("fairseq_emmt.experiment.records._text_hash", real_text)
+    root = {"scenes": corpus("test"), "fusion": corpus(*TESTS)}.get(name, detected)
+    experiment = read_experiment(file_of(PUBLISHED[name]), corpus=root, output=tmp_path, allow_other_features=True)
+    cells = cells_of(experiment)
+    finished = {str(one) for one in published if one.training() or one.scores("valid")}
+    # An unfinished ensemble would want its members' checkpoints, which are not published.
+    cells = [cell for cell in cells if str(cell.run) in finished or not cell.needed]
+    adopt_all(cells, Recorder(), [published.root])
+    assert {str(cell) for cell in cells if cell.is_done()} == finished != set()
+    recorder = Recorder()
+    assert not any(change_of(cell.run, recorder.record(cell)) for cell in cells)

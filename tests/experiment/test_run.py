@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import json
 import os
+import re
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -15,11 +16,12 @@ from sacrebleu.metrics import BLEU
 
 from fairseq_emmt.compat.storage import load_checkpoint
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.evaluate.hypotheses import read_hypotheses
+from fairseq_emmt.evaluate.hypotheses import read_outputs
 from fairseq_emmt.experiment.cells import cells_of
+from fairseq_emmt.experiment.changes import Busy, locked
 from fairseq_emmt.experiment.file import read_experiment
 from fairseq_emmt.experiment.publish import publish
-from fairseq_emmt.experiment.records import Busy, Recorder, locked
+from fairseq_emmt.experiment.records import Recorder
 from fairseq_emmt.experiment.reuse import adopt_all
 from fairseq_emmt.experiment.runner import dry_run, run_experiment
 from fairseq_emmt.formats.runs import Runs
@@ -133,8 +135,9 @@ def test_the_pasted_commands_give_the_same_translations(finished, moved):
     assert contents(moved) == before and script.startswith("# 2 of 4 runs")
     run_script("bash", "-ec", "\n".join(line for line in script.splitlines() if "-valid.log" not in line))
     for name, decoding in (("emmt", "test"), ("emmt", "rebuilt"), ("both", "test")):
-        pasted = read_hypotheses(moved / f"runs/e/{name}/seed1/generate-{decoding}.log")
-        assert list(pasted.values()) == lines(finished / f"runs/e/{name}/seed1/hyp/{decoding}.txt")
+        reference = moved / f"corpus/text/test.{'en' if decoding == 'rebuilt' else 'de'}"
+        (pasted,), _ = read_outputs([moved / f"runs/e/{name}/seed1/generate-{decoding}.log"], reference, subset=True)
+        assert pasted == lines(finished / f"runs/e/{name}/seed1/hyp/{decoding}.txt")
     with pytest.raises(InputError, match="`emmt run` did not make it"):
         run_experiment("e.toml")
 
@@ -182,7 +185,7 @@ def test_overwrite_redoes_no_more_than_changed(moved):
     edit(moved / "e.toml", 'reconstruction"', 'reconstruction --max-len-a 0 --max-len-b 2"')
     edit(moved / "e.toml", 'ensemble = ["text:all"]', 'ensemble = ["text:2"]')
     before = stamps(moved)
-    run("emmt run e.toml --overwrite")
+    said = run("emmt run e.toml --overwrite").err
     changed = {str(path.relative_to(moved)) for path, stamp in stamps(moved).items() if before.get(path) != stamp}
     assert {name.removeprefix("runs/e/emmt/seed1/") for name in changed if "both" not in name} == {
         "run.json",
@@ -192,6 +195,7 @@ def test_overwrite_redoes_no_more_than_changed(moved):
     }
     runs = Runs.open("runs/e")
     assert max(len(line.split()) for line in runs.run("emmt", 1).hypotheses("rebuilt")) <= 2
+    assert "rebuilt: 12 output(s) ran on to the length limit" in said and "12 output(s) ran on" in render(runs)
     assert runs.run("both", 1).hypotheses("test") == runs.run("text", 2).hypotheses("test")
 
 
@@ -293,20 +297,27 @@ def test_an_ensemble_of_other_weights_is_not_taken_over(moved):
 
 def test_a_failure_stops_only_what_needs_it_and_two_invocations_share_the_rest(toy, tmp_path):
     systems = (
-        '[systems.broken]\nseeds = [1]\ntrain = "--translation-ratio 7"\n[systems.after]\nensemble = ["broken:1"]\n'
+        '[systems.broken]\nseeds = [1]\ntrain = "--lr 1e30"\n[systems.after]\nensemble = ["broken:1"]\n'
         f'[systems.fine]\ntrain = "{BRIEF}"\ntested = false\n'
     )
     write_experiment(tmp_path / "e.toml", toy, systems, "seeds = [1, 2]")
     with ThreadPoolExecutor(2) as pool:
         outcomes = list(pool.map(lambda _: attempt("emmt run e.toml", cwd=tmp_path), range(2)))
     for result in outcomes:
-        assert result.status == 1 and "broken/seed1 did not finish: --translation-ratio must be" in result.err
+        assert result.status == 1 and "broken/seed1 did not finish: training has diverged" in result.err
         assert "after/seed1 did not finish: it needs broken/seed1" in result.err
     for one in Runs.open(tmp_path / "runs/e").of("fine"):
         assert one.training().updates == 1 and (one.folder / "train.log").read_text().count("$ fairseq-train") == 1
     # What never trained has nothing to be mixed with, so mending it needs no --overwrite.
-    edit(tmp_path / "e.toml", "ratio 7", "ratio 0.7")
+    edit(tmp_path / "e.toml", "1e30", "1e-3")
     assert "# 2 of 4" in dry_run(read_experiment(tmp_path / "e.toml", output=tmp_path / "runs/e"))
+
+
+def test_warnings_are_passed_on_and_a_useless_run_is_named(toy, tmp_path):
+    options = "--translation-ratio 1 --max-epoch 2 --lr-scheduler linear_epochs --warmup-updates 9999"
+    write_experiment(tmp_path / "e.toml", toy, f'[systems.idle]\ntrain = "{options}"', "seeds = [1]\ntest_sets = []")
+    said = run("emmt run e.toml", cwd=tmp_path).err
+    assert re.search("idle/seed1 warns: .*--warmup-updates", said) and "NOT LEARNT" in said and "0.00" not in said
 
 
 def test_workers_end_with_a_killed_parent(toy, tmp_path):
@@ -315,7 +326,7 @@ def test_workers_end_with_a_killed_parent(toy, tmp_path):
     assert killed.status == -9
     for _ in range(600):
         try:
-            with locked(Runs.open(tmp_path / "runs/e").run("long", 1)):
+            with locked(Runs.open(tmp_path / "runs/e").run("long", 1).folder):
                 return
         except Busy:
             time.sleep(0.1)

@@ -1,7 +1,5 @@
 """Runs that an earlier release stored still open, and still count as finished."""
 
-from pathlib import Path
-
 import pytest
 
 from fairseq_emmt.evaluate.significance import bleu
@@ -9,7 +7,9 @@ from fairseq_emmt.experiment.file import read_experiment
 from fairseq_emmt.experiment.runner import dry_run
 from fairseq_emmt.formats.runs import Runs
 
-STORED = Path(__file__).parent / "stored/version1"
+from toys import ROOT
+
+STORED = ROOT / "tests/stored/version1/experiment"
 
 
 @pytest.mark.parametrize("form", ["runs", "published"])

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fairseq_emmt.formats.corpus import Corpus
-from fairseq_emmt.prepare.arrays import import_array
+from fairseq_emmt.prepare.features.arrays import import_array
 
 from toys import WORDS
 

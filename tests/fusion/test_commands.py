@@ -131,7 +131,7 @@ def test_a_user_s_method_is_checked_and_listed(work, emmt):
 def test_an_installed_package_adds_a_method_by_its_entry_point(tmp_path, monkeypatch):
     (info := tmp_path / "mine-1.dist-info").mkdir()
     (info / "METADATA").write_text("Name: mine\nVersion: 1\n")
-    (info / "entry_points.txt").write_text("[fairseq_emmt.fusions]\nmine = fairseq_emmt.fusion.gated:Gated\n")
+    (info / "entry_points.txt").write_text("[fairseq_emmt.fusions]\nmine = fairseq_emmt.fusion.methods.gated:Gated\n")
     monkeypatch.syspath_prepend(tmp_path)
     assert registry.fusion_class("mine") is registry.fusion_class("gated")
 
@@ -146,7 +146,7 @@ def checkpoint(build, corpus, fusion, path):
 
 def test_imagination_exports_as_a_stock_model_and_imported_features_cannot_be_remade(build, pictured, tmp_path):
     checkpoint(build, pictured, "imagination", path := tmp_path / "model.pt")
-    assert {name.split(".")[0] for name in stock_checkpoint(Trained.load(path))["model"]} == {"encoder", "decoder"}
+    assert {name.split(".")[0] for name in stock_checkpoint(Trained(path))["model"]} == {"encoder", "decoder"}
     checkpoint(build, pictured, "gated", path)
     with pytest.raises(InputError, match="trained on imported features"):
         Translator.load(path)
@@ -166,15 +166,16 @@ def test_new_images_are_grounded_as_the_corpus_was(build, toy_copy, scenes, vit,
         def __init__(self, *settings):
             self.locate = lambda image, phrases: [(box, 1.0) for box in next(boxes)]
 
-    monkeypatch.setattr("fairseq_emmt.prepare.detector.Detector", Oracle)
-    trained = Trained.load(tmp_path / "model.pt")
+    monkeypatch.setattr("fairseq_emmt.prepare.entities.detector.Detector", Oracle)
+    trained = Trained(tmp_path / "model.pt")
     settings = fusion_of(trained.args)
     # spaCy's phrases are the gold ones, article and all, under the paper's rule.
     settings.sources[0] = replace(
         settings.sources[0], grounding={**settings.sources[0].grounding, "entity_rule": "paper"}
     )
-    words = [trained.codec(pretokenized=True).words(corpus.sentences("train", "en")[line]) for line in batch["id"]]
-    found = PictureReader(trained, settings).read(words, [c.image and scenes / "images" / c.image for c in chosen])
+    words = [corpus.sentences("train", "en")[line] for line in batch["id"]]
+    reader = PictureReader(trained.path, trained.tokenizers[0], settings)
+    found = reader.read(words, [c.image and scenes / "images" / c.image for c in chosen])
     torch.testing.assert_close(found, {name: batch["net_input"][name] for name in found}, atol=0.01, rtol=0)
     assert len(found) == 3 and found["image_padding"].any()
 
@@ -221,6 +222,6 @@ def test_the_example_experiments_cover_every_method(toy_copy):
     (toy_copy / "manifest.json").write_text(json.dumps(manifest))
     every = list(registry.OURS)
     for name, methods in (("fusion_scenes", every), ("fusion_multi30k", every), ("multi30k_masked", every[11:])):
-        systems = read_experiment(ROOT / "examples" / f"{name}.toml", corpus=toy_copy).systems.values()
+        systems = read_experiment(ROOT / "examples/fusion" / f"{name}.toml", corpus=toy_copy).systems.values()
         assert {system.train.get("--fusion") for system in systems} == {"", *methods}
         assert all(system.outputs[-1].options.get("--task") == "multimodal_translation" for system in systems)

@@ -8,11 +8,11 @@ from torch import distributions, nn
 
 import fairseq_emmt
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.fast.tuning import tune
 from fairseq_emmt.fusion import Fusion, Text, registry
+from fairseq_emmt.fusion.checks import BACKBONES, Trial, check_fusion
+from fairseq_emmt.fusion.hooks import batch_of
 from fairseq_emmt.fusion.registry import OURS, fusion_class, read_options
-from fairseq_emmt.models.hooks import batch_of
-from fairseq_emmt.modules.tuning import tune
-from fairseq_emmt.tasks.fusion_checks import BACKBONES, Trial, check_fusion
 
 fairseq_emmt.register()
 
@@ -92,11 +92,11 @@ def test_each_check_catches_its_fault(monkeypatch, method, caught_by):
     assert [check[: len(caught_by)] for check in faults("broken", "", ["transformer"])] == [caught_by]
 
 
-def losses_and_gradients(model, inputs, **options):
+def losses_and_gradients(trial, model, rdrop=0.0):
     torch.manual_seed(1)
-    results = model.train()(**inputs, smoothing=0.1, **options)
-    gradients = torch.autograd.grad(results[0], list(model.parameters()), materialize_grads=True, allow_unused=True)
-    return torch.stack(results), torch.cat([gradient.flatten() for gradient in gradients])
+    sums = trial.sums(trial.inputs(), model, rdrop)
+    gradients = torch.autograd.grad(sums["loss"], list(model.parameters()), materialize_grads=True, allow_unused=True)
+    return sums, torch.cat([gradient.flatten() for gradient in gradients])
 
 
 @pytest.mark.parametrize("name, backbone", CELLS)
@@ -104,13 +104,24 @@ def test_the_tuned_step_equals_the_plain_one(name, backbone):
     trial = Trial(name, "dropout=0" * (name == "selective-attention"), backbone, dropout=0.0)
     tuned = copy.deepcopy(trial.model)
     tune(tuned)
-    plain, fast = (losses_and_gradients(model, trial.inputs()) for model in (trial.model, tuned))
+    plain, fast = (losses_and_gradients(trial, model) for model in (trial.model, tuned))
     torch.testing.assert_close(fast, plain, atol=1e-3, rtol=1e-3)
+
+
+@pytest.mark.parametrize("name, backbone", CELLS)
+def test_every_method_stays_finite_in_float16_and_with_r_drop_in_bf16(name, backbone):
+    """One sentence has no image, and the others' features are float16, as they are stored."""
+    trial = Trial(name, "", backbone)
+    tune(trial.model)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert trial.sums(trial.inputs(), rdrop=1.0)["loss"].isfinite()
+    sums, gradients = losses_and_gradients(trial, trial.model.half())
+    assert sums["loss"].isfinite() and not gradients.isnan().any()
 
 
 def test_two_passes_of_r_drop_count_a_method_s_loss_once():
     trial = Trial("deliberation", "", "transformer", dropout=0.0)
-    once, twice = (losses_and_gradients(trial.model, trial.inputs(), consistency=alpha) for alpha in (0.0, 1.0))
+    once, twice = (losses_and_gradients(trial, trial.model, alpha) for alpha in (0.0, 1.0))
     torch.testing.assert_close(twice, once, atol=1e-3, rtol=1e-3)
 
 
@@ -131,7 +142,7 @@ def test_gated_follows_its_equation_and_logs_the_mean_over_pictured_words():
         gate = method.gate(torch.cat([h, u])).sigmoid()
         torch.testing.assert_close(output["encoder_out"][0][position, row], h + gate * u)
         gates += [] if inputs["image_padding"][row, 0] else [gate.mean()]
-    total, count = batch.results((), ("gate",))
+    total, count = batch.results((), ("gate",))[1]["gate"]
     assert count == len(gates) and (total / count).item() == pytest.approx(torch.stack(gates).mean().item())
 
 
@@ -160,7 +171,7 @@ def test_imagination_s_loss_is_the_mean_over_pairs_of_pictured_sentences():
         if b != c
     ]
     expected = 3 * lengths[rows].sum() * torch.stack(hinges).mean()
-    torch.testing.assert_close(batch.results(("imagination",), ())[0], expected)
+    torch.testing.assert_close(batch.results(("imagination",), ())[0]["imagination"], expected)
 
 
 @pytest.mark.parametrize("name", ["vmmt-c", "vmmt-f"])
@@ -168,7 +179,7 @@ def test_the_variational_methods_divergence_is_torch_s(name):
     trial = Trial(name, "latent=5", "lstm")
     _, batch, text = encoded(trial, inputs := trial.inputs(), target=inputs["target"])
     pair = (distributions.Normal(*normal) for normal in trial.model.fusion.posterior_and_prior(text, batch))
-    torch.testing.assert_close(batch.results(("image", "kl"), ())[1], distributions.kl_divergence(*pair).sum())
+    torch.testing.assert_close(batch.results(("image", "kl"), ())[0]["kl"], distributions.kl_divergence(*pair).sum())
     assert trial.model.decoder.layers[0].input_size == 10 + 16 + 5
 
 

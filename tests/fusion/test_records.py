@@ -12,7 +12,7 @@ SYSTEMS = """
 [systems.text]
 train = "--task multimodal_translation"
 [systems."{fusion}"]
-grid.fusion = ["gated", "selective-attention", "parallel-rcnn", "film"]
+grid.fusion = ["gated", "selective-attention", "parallel-rcnn"]
 train = "--task multimodal_translation --fusion {fusion}"
 [systems.named]
 train = "--task multimodal_translation --fusion parallel-rcnn --features global"
@@ -41,13 +41,12 @@ def test_a_run_depends_on_the_sets_that_its_method_reads(pictured, tmp_path):
         "selective-attention": {"features/grid"},
         "parallel-rcnn": regions,
         "named": regions,
-        "film": {*regions, "features/grid"},  # a user's method may read any
         "ensemble": {"features/global"},
     }
     for system, names in expected.items():
         assert sets(found[system]["decode"]["test"]) == names, system
         assert sets(found[system]["data"]) == (set() if system == "ensemble" else names), system
-    assert sets(found["rebuilding"]["data"]) >= regions
+    assert sets(found["rebuilding"]["data"]) == regions
 
 
 def test_features_for_a_further_method_leave_the_other_runs_up_to_date(pictured, tmp_path):
@@ -55,4 +54,4 @@ def test_features_for_a_further_method_leave_the_other_runs_up_to_date(pictured,
     shutil.rmtree(corpus / "features/grid")
     before, after = records(corpus, tmp_path), records(pictured, tmp_path)
     changed = {system for system in before if before[system] != after[system]}
-    assert changed == {"selective-attention", "film", "rebuilding"}
+    assert changed == {"selective-attention"}

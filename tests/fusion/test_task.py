@@ -11,7 +11,7 @@ from fairseq import metrics, tasks
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.checkpoints import check_continuation
 from fairseq_emmt.formats.corpus import Corpus
-from fairseq_emmt.prepare.arrays import import_array
+from fairseq_emmt.prepare.features.arrays import import_array
 
 from toys import WORDS, both_backbones
 
@@ -107,15 +107,23 @@ def test_wrong_features_are_refused_with_the_command_that_makes_the_right_ones(t
     for split, count in (("train", 160), ("test", 16)):
         np.save(tmp_path / "wide.npy", np.ones((count, 11), "f2"))
         import_array(corpus, tmp_path / "wide.npy", split, name="wide")
+    np.save(tmp_path / "tiny.npy", np.full((16, 9), 1e-12, "f4"))
+    import_array(corpus, tmp_path / "tiny.npy", "test", name="tiny")
     shutil.rmtree(corpus / "features/global/valid")
     shutil.rmtree(corpus / "features/grid")
     for attempt, message in [
-        (lambda: trainer("gated", corpus=corpus), r"several sets of global; give --features one of: global, wide"),
+        (
+            lambda: trainer("gated", corpus=corpus),
+            r"several sets of global; give --features one of: global, tiny, wide",
+        ),
         (lambda: trainer("gated", features="grid"), r"holds grid features, .* reads global; .* --kind global`"),
+        (lambda: trainer("", features="global"), r"this run reads none; .* a --fusion method"),
+        (lambda: trainer("", features="grid", scheme="SR"), r"holds grid features, and this run reads regions"),
         (lambda: trainer("gated", features="glob"), r"no feature set 'glob'"),
         (lambda: trainer("hierarchical", corpus=corpus), r"reads grid or patches .* gold \(regions\).* --kind grid`"),
         (lambda: trainer("parallel-rcnn", corpus=corpus, features="wide"), r"one width, and finds 11 in .* and 9 in"),
         (lambda: decoding(gated, features="wide"), r"of width 11, and the model reads global features of width 9"),
+        (lambda: decoding(gated, features="tiny"), r"was multiplied by .* and the model's features by 1;"),
         (lambda: decoding(gated, features="gold"), r"holds regions features"),
         (lambda: decoding(gated, split="valid"), r"does not cover valid.* --name global --splits valid`"),
         (lambda: decoding(gated, fusion="graph"), r"trained with --fusion gated"),

@@ -15,7 +15,7 @@ from fairseq_emmt.paraphrase import measures
 from fairseq_emmt.paraphrase.analyze import analyze
 from fairseq_emmt.paraphrase.charts import as_text, write_page
 
-from commands import run
+from commands import refused, run
 from toys import WORDS
 
 
@@ -25,7 +25,7 @@ def corpus(toy, tmp_path_factory):
     data = Corpus.open(shutil.copytree(toy, tmp_path_factory.mktemp("analysis") / "corpus"))
     entries = []
     for line, entry in enumerate(blank_entries(data, "train")):
-        *words, colour, shape, stop = entry.original.split()
+        *words, colour, shape, stop = data.split_words(entry.original)
         texts = {
             "deletion": [*words, shape, stop],
             "insertion": [*words, colour, shape, "in", "the", "park", stop],
@@ -43,7 +43,7 @@ def test_the_command_finds_the_known_edits_and_a_rerun_is_not_measured_again(cor
     pytest.importorskip("systran_align")
     result = json.loads(run(f"emmt paraphrase analyze {corpus.root} --sample 0 --json -o {tmp_path}/page.html").out)
     deletion, insertion, reordering, substitution = result["operations"].values()
-    words = sum(len(sentence.split()) for sentence in corpus.sentences("train", "en")[1:])
+    words = sum(map(len, corpus.words("train", "en")[1:]))
     assert (deletion["pairs"], deletion["words_deleted"], insertion["words_inserted"]) == (159, 1, 3)
     assert deletion["length_change"] == pytest.approx(-100 * 159 / words)
     assert insertion["tags"] == pytest.approx(dict.fromkeys(["IN", "DT", "NN"], 100 / 3), abs=2)
@@ -55,6 +55,12 @@ def test_the_command_finds_the_known_edits_and_a_rerun_is_not_measured_again(cor
     assert analyze(corpus.root, sample=0) == result
     with pytest.raises(InputError, match="no paraphrases by a person"):
         analyze(corpus.root, by=["person"])
+
+
+def test_the_page_replaces_no_file_of_the_users(corpus, tmp_path):
+    (notes := tmp_path / "notes.html").write_text("mine")
+    assert "choose another name" in refused(f"emmt paraphrase analyze {corpus.root} --sample 0 -o {notes}")
+    assert notes.read_text() == "mine"
 
 
 def test_links_give_the_distance_and_the_tag_pairs():

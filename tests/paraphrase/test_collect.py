@@ -12,18 +12,19 @@ import threading
 import time
 import urllib.request
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from http.client import HTTPException
 
 import pytest
 from PIL import Image
+from werkzeug.serving import make_server
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats import collection as store
-from fairseq_emmt.formats.collection import Collection
+from fairseq_emmt.formats.collection import Collection, with_answers
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.files import write_lines
-from fairseq_emmt.formats.paraphrases import ParaphraseSet
+from fairseq_emmt.formats.paraphrases import OPERATIONS, Paraphrase, ParaphraseSet, blank_entries
 from fairseq_emmt.formats.tables import read_table
 from fairseq_emmt.paraphrase.collect import choose_tasks, collect, is_loopback
 from fairseq_emmt.paraphrase.exchange import export_table
@@ -71,7 +72,7 @@ def test_a_caption_is_one_writers_until_it_is_skipped_or_left_too_long(collectio
 def test_an_answer_is_checked_and_stored_once_and_bad_requests_store_nothing(collection, parts):
     client = create_app(collection, *parts, None).test_client()
     good = answer_to(client.post("/next", json={"writer": "a"}).json, "a")
-    reply = client.post("/answer", json=good | {"insertion": "...", "deletion": "a ▁ ball"})
+    reply = client.post("/answer", json=good | {"insertion": "...", "deletion": "ball " * 251})
     assert reply.status_code == 422
     assert [op for op, verdict in reply.json["verdicts"].items() if verdict["level"] == "reject"] == [
         "deletion",
@@ -87,6 +88,19 @@ def test_an_answer_is_checked_and_stored_once_and_bad_requests_store_nothing(col
     assert collection.answers("train") == {}
     once, twice = (client.post("/answer", json=good).json for _ in range(2))
     assert once == twice and (once["done"], once["yours"], once["total"]) == (1, 1, 3)
+
+
+def test_a_correction_replaces_the_answer_even_in_a_set_that_has_taken_it_in(toy_copy):
+    found = ParaphraseSet.open_or_empty(Corpus.open(toy_copy), "collected")
+    first, *rest = blank_entries(found.corpus, "train")
+    taken = {"deletion": Paraphrase("a bal", "person"), "insertion": Paraphrase("imported since", "person")}
+    found = found.write({"train": [first.updated(taken), *rest]})
+    with closing(Collection(found.folder / store.FILE)) as collection:
+        for writer, text in (("a", "a bal"), ("b", "a late answer"), ("a", "a ball"), ("b", "a late correction")):
+            texts = {"deletion": text, "insertion": f"{text} too"}
+            collection.add(writer, "train", first, texts, texts)
+    entry = with_answers(found, "train", found.read("train"))[0]
+    assert (entry.text("deletion"), entry.text("insertion")) == ("a ball", "imported since")
 
 
 def test_only_the_corpus_images_are_served_and_only_to_this_machine_or_with_the_token(collection, parts):
@@ -167,14 +181,14 @@ def test_twenty_writers_share_the_work_and_no_acknowledged_answer_is_lost_to_a_k
     with closing(sqlite3.connect(toy_copy / "paraphrases/collected/collection.sqlite")) as db:
         assert db.execute("SELECT count(*), count(DISTINCT caption) FROM answers").fetchone() == (120, 120)
     for entry in ParaphraseSet.open(Corpus.open(toy_copy)).read("train"):
-        assert entry.text("insertion") == (entry.original.replace(" .", " today") if entry.image else entry.original)
+        assert entry.text("insertion") == (f"{entry.original.rstrip(' .')} today" if entry.image else entry.original)
 
 
 def test_the_form_works_by_keyboard_alone_and_shows_text_as_text(scenes, tmp_path):
     caption = "a <b>red</b> ball & <img src=x onerror=alert(1)> box"
     image = min(path.name for path in (scenes / "images").iterdir())
     write_lines(table := tmp_path / "captions.tsv", ["image\ten\tde", f"{image}\t{caption}\tx"])
-    corpus = prepare(tmp_path / "corpus", "en", "de", train=table, valid=table, tokenizer="none")
+    corpus = prepare(tmp_path / "corpus", "en", "de", train=table, valid=table, tokenizer="lossless")
     with serving(corpus.root, scenes / "images", "--require-token") as (server, link), open_page(link) as page:
 
         def type_over(text):
@@ -207,3 +221,83 @@ def test_the_form_works_by_keyboard_alone_and_shows_text_as_text(scenes, tmp_pat
         "a <i>crimson</i> ball",
         "person",
     )
+
+
+def test_on_a_phone_no_reload_lost_reply_second_tab_or_double_click_loses_work(collection, toy, scenes):
+    corpus = Corpus.open(toy)
+    tasks = choose_tasks(ParaphraseSet.open_or_empty(corpus, "none"), ImageFolder(scenes / "images"), ["train"], 6, 1)
+    collection.offer(tasks)
+    captions = [task.entry.original.replace(" .", ".") for task in tasks.values()]
+    server = make_server("127.0.0.1", 0, create_app(collection, tasks, Words(corpus), None), threaded=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+
+    def fill(page, number, **changes):
+        texts = answer_to({"text": captions[number], "caption": None}, None) | changes
+        for operation in OPERATIONS:
+            page.fill(f"#{operation}", texts[operation])
+
+    def shows(page, number):
+        page.wait_for_selector(f'#picture[src="image/{list(tasks)[number]}"]')
+        page.wait_for_selector("#deletion:not([readonly])")
+
+    def stored(number):
+        entry = list(tasks.values())[number].entry
+        return collection.answers("train")[entry.image, entry.original]["deletion"]
+
+    def slow_double_click(page, button):
+        """The reply arrives between the two clicks."""
+        page.wait_for_timeout(500)
+        with page.expect_response(lambda response: "/image/" in response.url):
+            page.click(button)
+        page.dispatch_event(button, "click", {"detail": 2})
+        page.wait_for_timeout(200)
+
+    link = f"http://127.0.0.1:{server.port}/"
+    with ExitStack() as stack:
+        stack.callback(server.shutdown)
+        browser = stack.enter_context(open_page("about:blank")).context.browser
+        context = browser.new_context(viewport={"width": 390, "height": 720})
+        errors = []
+        context.on("weberror", lambda error: errors.append(error.error.message))
+        page, tab = context.new_page(), context.new_page()
+        for each in (tab, page):
+            each.goto(link)
+            shows(each, 0)
+
+        for rejected in ("deletion", "insertion"):
+            fill(page, 0, **{rejected: "n/a"})
+            page.click("#save")
+            page.wait_for_selector(f"#{rejected}[aria-invalid=true]:focus")
+            picture, field, status = (page.locator(s).bounding_box() for s in ("figure", ".field.reject", "#status"))
+            assert picture["y"] + picture["height"] <= field["y"] <= status["y"] - field["height"]
+        page.reload()
+        shows(page, 0)
+        assert page.input_value("#insertion") == "n/a"
+
+        fill(page, 0, deletion="a bal")
+        page.route("**/answer", lambda route: (route.fetch(), route.abort()), times=1)
+        page.click("#save")
+        page.get_by_text("Your text is still here").wait_for()
+        assert stored(0) == "a bal"
+        page.fill("#deletion", "a ball")
+        slow_double_click(page, "#save")
+        shows(page, 1)
+        assert (page.inner_text("#status"), stored(0)) == ("Saved.", "a ball")
+        fill(tab, 0, deletion="a box")
+        tab.click("#save")
+        shows(tab, 1)
+        assert stored(0) == "a box"
+
+        slow_double_click(page, "#skip")
+        shows(page, 2)
+        page.fill("#deletion", "half done")
+        page.click("#back")
+        shows(page, 0)
+        assert page.input_value("#deletion") == "a box" and page.is_visible("#mending")
+        page.fill("#deletion", "a star")
+        page.reload()
+        shows(page, 0)
+        page.click("#save")
+        shows(page, 2)
+        assert (stored(0), page.input_value("#deletion")) == ("a star", "half done")
+        assert page.inner_text("#progress") == "1 of 6 captions done, 1 by you" and not errors

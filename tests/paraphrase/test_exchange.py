@@ -18,7 +18,7 @@ from fairseq_emmt.paraphrase.words import Words, bare_words
 from fairseq_emmt.prepare.text import prepare
 
 from commands import refused, run
-from toys import CASES, contents, lines, prepare_cases, stamps
+from toys import CASES, ROOT, contents, lines, prepare_cases, stamps
 
 TABLES = CASES / "paraphrases"
 HEADER, *CLEAN = (line.split("\t") for line in lines(TABLES / "clean.tsv"))
@@ -82,7 +82,9 @@ def test_the_commands_round_trip_and_change_nothing_when_rerun(corpus, tmp_path)
     import_table(corpus, tmp_path / "out.tsv")
     export_table(corpus, tmp_path / "out.tsv")
     assert stamps(tmp_path) == before
-    assert "may hold someone's work" in refused(f"emmt paraphrase export {corpus} {tmp_path}/out.tsv --blank")
+    write_lines(tmp_path / "out.tsv", ["someone's work"])
+    assert "--overwrite" in refused(f"emmt paraphrase export {corpus} {tmp_path}/out.tsv --blank")
+    assert export_table(corpus, tmp_path / "out.tsv", blank=True, overwrite=True) == 4
 
 
 def test_raw_text_from_a_crowd_platform_is_joined_tokenised_and_checked(corpus, tmp_path, caplog):
@@ -127,7 +129,7 @@ def test_batches_add_up_and_nothing_of_a_person_is_replaced_silently(corpus, tmp
 )
 def test_a_row_that_cannot_be_used_is_named(corpus, tmp_path, row, message):
     with pytest.raises(InputError, match=message):
-        import_table(corpus, table(tmp_path, row))
+        import_table(corpus, table(tmp_path, row), splits=["train"])
 
 
 def test_a_misspelt_column_is_named(corpus, tmp_path):
@@ -143,18 +145,50 @@ def test_authors_survive_a_spreadsheet_and_an_edited_cell_becomes_a_persons(corp
     assert import_table(corpus, path).counts("train")["deletion"] == {"person": 1, "rule": 3, "model": 0, "missing": 0}
 
 
-def test_people_s_work_is_rescued_when_the_corpus_changes(tmp_path):
-    rows = [["1.jpg", "A dog's red ball.", "x"], ["1.jpg", "A dog's red ball.", "y"], ["2.jpg", "Two cats.", "z"]]
-    options = {"train": table(tmp_path, *rows, header=["image", "en", "de"]), "holdout": None}
-    options["valid"] = options["train"] = shutil.move(options["train"], tmp_path / "captions.tsv")
-    root = prepare(tmp_path / "corpus", "en", "de", **options).root
-    import_table(root, table(tmp_path, [*rows[0][:2], "A dog's ball."], [*rows[0][:2], "A red ball."]))
-    prepare(root, "en", "de", lowercase=True, overwrite=True, **options)
-    export_table(root, tmp_path / "saved.csv", readable=True)
-    assert "A dog's ball." in (tmp_path / "saved.csv").read_text("utf-8")
-    rescued = import_table(root, tmp_path / "saved.csv", name="rescued").read("train")
-    assert [entry.text("deletion") for entry in rescued] == ["a dog &apos;s ball .", "a red ball .", "two cats ."]
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ({}, {"lowercase": True}, ["tom's ball.", "a red ball, in paris."]),
+        ({}, {"tokenizer": "moses"}, ["Tom &apos;s ball .", "A red ball , in Paris ."]),
+        ({"tokenizer": "moses", "lowercase": True}, {}, ["Tom's ball.", "A red ball, in Paris."]),
+    ],
+)
+def test_people_s_work_is_rescued_when_the_corpus_changes(tmp_path, old, new, expected):
+    caption = ["1.jpg", "Tom's red ball, in Paris."]
+    rows = table(tmp_path, [*caption, "x"], [*caption, "y"], header=["image", "en", "de"])
+    options = dict.fromkeys(["train", "valid"], shutil.move(rows, tmp_path / "captions.tsv")) | {
+        "tokenizer": "lossless"
+    }
+    root = prepare(tmp_path / "corpus", "en", "de", **options | old).root
+    import_table(root, table(tmp_path, [*caption, "Tom's ball."], [*caption, "A red ball, in Paris."]))
+    stale = ParaphraseSet.open(prepare(root, "en", "de", overwrite=True, **options | new))
+    assert "export` the set, and `import` that table under another --name" in stale.problem("train")
+    export_table(root, tmp_path / "saved.csv")
+    rescued = import_table(root, tmp_path / "saved.csv", name="rescued")
+    assert [entry.text("deletion") for entry in rescued.read("train")] == expected and rescued.splits == ["train"]
     assert ParaphraseSet.names(Corpus.open(root)) == ["imported", "rescued"]
+
+
+def test_by_default_every_split_is_imported_and_exported(corpus, tmp_path):
+    found = import_table(corpus, table(tmp_path, CLEAN[0], ["", *CLEAN[1][1:]]))
+    assert [found.written_by("person", split) for split in ("train", "valid")] == [4, 4]
+    assert export_table(corpus, tmp_path / "all.tsv") == 8
+    again = import_table(corpus, tmp_path / "all.tsv", name="again")
+    assert all(again.read(split) == found.read(split) for split in ("train", "valid"))
+
+
+def test_lossless_text_is_stored_as_typed_and_a_mended_comma_counts(tmp_path):
+    caption = ["1.jpg", "At 10:30, McDonald’s “Zorblax” van does 50 km/h."]
+    rows = shutil.move(table(tmp_path, [*caption, "x"], header=["image", "en", "de"]), tmp_path / "captions.tsv")
+    root = prepare(tmp_path / "corpus", "en", "de", train=rows, valid=rows, tokenizer="lossless").root
+    typed = "At 10:30 McDonald’s van does 50 km/h."
+    import_table(root, table(tmp_path, [*caption, typed]), by="rule")
+    export_table(root, path := tmp_path / "out.tsv", readable=True)
+    assert lines(path)[1].split("\t")[:3] == [*caption, typed]
+    path.write_text(path.read_text("utf-8").replace("10:30 M", "10:30, M"), "utf-8")
+    assert import_table(root, path).read("train")[0].paraphrases["deletion"] == (typed.replace("30", "30,"), "person")
+    checker = Checker(Words(Corpus.open(root)))
+    assert checker.check("deletion", "A van stops here.", "Zorblax!").level == "ok"
 
 
 _CELLS = st.text("=+-@＝'\",; a1", max_size=6).map(str.strip)
@@ -198,8 +232,8 @@ def checker(prepared):
     return Checker(Words(Corpus.open(prepared)))
 
 
-def test_typed_text_gets_the_corpus_words_and_those_stay_as_they_are(toy):
-    words = Words(Corpus.open(toy))
+def test_typed_text_gets_the_corpus_words_and_those_stay_as_they_are():
+    words = Words(Corpus.open(ROOT / "tests/stored/version1/corpus"))
     expected = "a dog &apos;s &quot; toy &quot; in the park ."
     for text in ("A dog's “toy” in the park.", expected, "a dog's &quot; toy &quot; in the park."):
         assert words.tokenize(text) == expected
@@ -208,3 +242,7 @@ def test_typed_text_gets_the_corpus_words_and_those_stay_as_they_are(toy):
 
 def test_words_that_differ_only_in_a_vowel_sign_are_different_words():
     assert bare_words("लड़का, लड़की।") == ["लड़का", "लड़की"]
+
+
+def test_in_a_script_with_no_spaces_each_character_counts_as_a_word():
+    assert bare_words("2只狗，在Paris跑。") == ["2", "只", "狗", "在", "paris", "跑"]

@@ -22,11 +22,12 @@ from fairseq_emmt.paraphrase.mining.parse import Sentence, Word, parse
 from fairseq_emmt.paraphrase.mining.reordering import reorderings
 from fairseq_emmt.paraphrase.mining.rules import rewrite
 from fairseq_emmt.paraphrase.mining.substitution import substitutions
-from fairseq_emmt.prepare.pipelines import load_pipeline
+from fairseq_emmt.paraphrase.words import Words
+from fairseq_emmt.prepare.entities.pipelines import load_pipeline
 from fairseq_emmt.prepare.text import prepare
 
 from commands import refused, run
-from toys import lines, real_data, stamps
+from toys import CASES, ROOT, lines, real_data, stamps
 
 load = functools.cache(load_pipeline)
 
@@ -36,12 +37,13 @@ def one_pipeline(monkeypatch):
     monkeypatch.setattr(mining, "load_pipeline", load)
 
 
-def parsed(*captions, tokenized=True):
-    return list(parse(load("en_core_web_sm", parse=True), captions, tokenized))
+def parsed(*captions, style=None):
+    style = style or Words(Corpus.open(ROOT / "tests/stored/version1/corpus"))
+    return list(parse(load("en_core_web_sm", parse=True), captions, style))
 
 
-def offers(rule, caption, *others, tokenized=True):
-    sentence, *company = parsed(caption, *others, tokenized=tokenized)
+def offers(rule, caption, *others, style=None):
+    sentence, *company = parsed(caption, *others, style=style)
     found = rule(sentence, head_links(sentence, company)) if others else rule(sentence)
     return {sentence.render(pieces) for _, pieces in found}
 
@@ -93,10 +95,39 @@ def test_nothing_is_added_about_race_or_the_like(word):
             assert not any(word in text for text in offers(rule, f"a {noun} is smiling .", *others))
 
 
-def test_cased_and_untokenised_text_keeps_its_form():
-    assert "In the park, a girl is reading a book." in offers(
-        reorderings, "A girl is reading a book in the park.", tokenized=False
-    )
+@pytest.fixture(scope="module")
+def lossless(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("lossless")
+    write_lines(table := folder / "captions.tsv", ["en\tde", "Two Asian men see a skier.\tx", "A man in a T-shirt.\ty"])
+    return Words(prepare(folder / "corpus", "en", "de", train=table, valid=table, tokenizer="lossless"))
+
+
+@pytest.mark.parametrize(
+    ("rule", "captions", "expected"),
+    [
+        (reorderings, ["A girl is reading a book in the park."], "In the park, a girl is reading a book."),
+        (reorderings, ["A girl is reading a book in the park"], "In the park, a girl is reading a book"),
+        (reorderings, ["A girl is reading a book in the park ."], "In the park , a girl is reading a book ."),
+        (reorderings, ["Man is reading a book in the park."], "In the park, man is reading a book."),
+        (reorderings, ["Asian women are reading books in the park."], "In the park, Asian women are reading books."),
+        (reorderings, ["BMX riders are reading books in the park."], "In the park, BMX riders are reading books."),
+        (reorderings, ["2 girls are reading books in the park."], "In the park, 2 girls are reading books."),
+        (reorderings, ["A girl’s dog is chasing a ball."], "A ball is being chased by a girl’s dog."),
+        (deletions, ["A man in a red T-shirt runs at 10:30."], "A man in a T-shirt runs at 10:30."),
+        (deletions, ["An old man walks a dog (brown eyes) at 5 km/h."], "A man walks a dog (brown eyes) at 5 km/h."),
+        (insertions, ["Man holds a cup.", "An elderly man drinks."], "Elderly man holds a cup."),
+        (insertions, ["A boy is smiling.", "A boy in a red t-shirt."], "A boy in a red T-shirt is smiling."),
+        (substitutions, ["Men ride bicycles.", "Two guys on bikes."], "Guys ride bikes."),
+    ],
+)
+def test_a_rewrite_of_lossless_text_keeps_its_spacing_and_moves_its_capital(lossless, rule, captions, expected):
+    assert expected in offers(rule, *captions, style=lossless)
+
+
+def test_a_mark_stays_with_its_side_and_names_and_quotations_stay_whole(lossless):
+    (sentence,) = parsed("A dog (big, brown) runs.", style=lossless)
+    assert sentence.render([0, 1, 2, 5, "one", 6, 7, "fast", 8]) == "A dog (brown one) runs fast."
+    assert not offers(deletions, "A man reads “a big red dog”.", style=lossless)
     assert offers(deletions, "Young Tom visits the White House .") <= {"Tom visits the White House ."}
 
 
@@ -152,7 +183,14 @@ VALID = [("1.jpg", "A bearded man on a bicycle."), ("3.jpg", "A girl reads a boo
 def corpus(tmp_path):
     for split, rows in (("train", TRAIN), ("valid", VALID)):
         write_lines(tmp_path / f"{split}.tsv", ["image\ten\tde", *(f"{image}\t{text}\tx" for image, text in rows)])
-    return prepare(tmp_path / "corpus", "en", "de", train=tmp_path / "train.tsv", valid=tmp_path / "valid.tsv").root
+    return prepare(
+        tmp_path / "corpus",
+        "en",
+        "de",
+        train=tmp_path / "train.tsv",
+        valid=tmp_path / "valid.tsv",
+        tokenizer="lossless",
+    ).root
 
 
 def annotate(folder, image, *sentences):
@@ -164,9 +202,9 @@ def annotate(folder, image, *sentences):
 def test_the_command_uses_the_corpus_own_captions_and_says_what_it_left_out(corpus):
     result = run(f"emmt paraphrase mine {corpus} --splits train valid")
     first, alone, _ = ParaphraseSet.open(Corpus.open(corpus)).read("train")
-    assert first.paraphrases["insertion"] == ("An old man rides a bicycle .", "rule")
-    assert first.text("substitution") == "A man rides a bike ."
-    assert dict(alone.paraphrases) == {"deletion": ("A dog runs .", "rule")}
+    assert first.paraphrases["insertion"] == ("An old man rides a bicycle.", "rule")
+    assert first.text("substitution") == "A man rides a bike."
+    assert dict(alone.paraphrases) == {"deletion": ("A dog runs.", "rule")}
     assert "train: 1 of 3 captions have no other caption" in result.err
     assert "mined, train, insertion: 1 of 3 captions (33.3%): 1 by a rule; 2 fall back" in result.out
     before = stamps(corpus)
@@ -182,11 +220,11 @@ def test_a_validation_caption_never_enters_training(corpus, tmp_path):
     with pytest.raises(InputError, match="line 2: no annotation file"):
         mining.mine(corpus, flickr30k_entities=tmp_path / "gold")
     gold = mining.mine(corpus, flickr30k_entities=tmp_path / "gold", allow_missing_images=True).read("train")
-    assert gold[0].text("insertion") == "A tall man rides a bicycle ."
+    assert gold[0].text("insertion") == "A tall man rides a bicycle."
     table = mining.mine(corpus, captions=tmp_path / "more.csv", name="table").read("train")
     assert [entry.text("insertion") for entry in table[:2]] == [
-        "An old man rides a bicycle .",
-        "A small red dog runs .",
+        "An old man rides a bicycle.",
+        "A small red dog runs.",
     ]
 
 
@@ -209,7 +247,28 @@ def test_an_interrupted_run_continues_and_a_person_is_never_overwritten(corpus, 
     assert mining.mine(corpus).read("train") == written and len(calls) == 4
 
 
+def test_a_table_of_captions_is_read_by_following_the_refusal(tmp_path):
+    case = CASES / "field/mine-columns"
+    root = prepare(tmp_path / "corpus", "en", "de", train=case / "train", holdout=1).root
+    with pytest.raises(InputError, match="--columns"):
+        mining.mine(root, captions=case / "captions.txt")
+    run(f"emmt paraphrase mine {root} --captions {case}/token.txt --columns image,en")
+    found = mining.mine(root, captions=case / "captions.txt", columns=["image", "en"], name="headed").read("train")
+    assert found == ParaphraseSet.open(Corpus.open(root), "mined").read("train")
+    assert sum("insertion" in entry.paraphrases for entry in found) >= 2
+
+
+def test_mining_again_mends_every_split_that_a_new_text_made_stale(corpus, tmp_path):
+    mining.mine(corpus, splits=["train", "valid"])
+    tables = {split: tmp_path / f"{split}.tsv" for split in ("train", "valid")}
+    stale = ParaphraseSet.open(prepare(corpus, "en", "de", **tables, tokenizer="moses", overwrite=True))
+    assert "run `emmt paraphrase mine` again" in stale.problem("valid")
+    found = mining.mine(corpus)
+    assert found.usable_splits == ["train", "valid"]
+    assert found.read("train")[0].text("insertion") == "An old man rides a bicycle ."
+
+
 def test_another_source_language_is_refused(corpus, tmp_path):
-    prepare(tmp_path / "german", "de", "en", train=tmp_path / "train.tsv", holdout=1)
+    prepare(tmp_path / "german", "de", "en", train=tmp_path / "train.tsv", valid=tmp_path / "valid.tsv")
     with pytest.raises(InputError, match="the rules are for English"):
         mining.mine(tmp_path / "german")

@@ -7,12 +7,13 @@ import pytest
 from fairseq.data import Dictionary
 from fairseq.data.data_utils import load_indexed_dataset, post_process
 
-from fairseq_emmt.data.paraphrase_tokens import _longest_pieces, load_paraphrase_tokens
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats import paraphrases
 from fairseq_emmt.formats.collection import with_answers
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.paraphrases import Paraphrase, ParaphraseSet, blank_entries
+from fairseq_emmt.mixture.dataset import _longest_pieces, load_paraphrase_tokens
+from fairseq_emmt.paraphrase.exchange import export_table, import_table
 from fairseq_emmt.prepare.adopt import adopt_binaries
 from fairseq_emmt.prepare.text import prepare
 
@@ -55,11 +56,12 @@ def test_a_new_word_is_split_into_the_longest_subword_nmt_pieces():
 def test_a_set_outlives_new_subwords_and_is_refused_but_kept_with_new_text(toy_copy, scenes):
     entries = shifted_set(toy_copy).read("train")
     options = {"train": scenes / "train", "valid": scenes / "valid", "subwords": "none", "overwrite": True}
+    options["tokenizer"] = "moses"
     assert ParaphraseSet.open(prepare(toy_copy, "en", "de", lowercase=True, **options)).read("train") == entries
     stale = ParaphraseSet.open(prepare(toy_copy, "en", "de", **options))
     with pytest.raises(InputError, match="train.jsonl belongs to other text"):
         stale.read("train")
-    assert stale.read("train", any_text=True) == entries
+    assert stale.rescue("train") == entries
 
 
 def test_an_edited_file_and_a_second_writer_are_refused(toy_copy):
@@ -72,6 +74,8 @@ def test_an_edited_file_and_a_second_writer_are_refused(toy_copy):
     first.path("train").write_bytes(first.path("train").read_bytes().replace(b"tribal", b"other"))
     with pytest.raises(InputError, match="has changed since it was written"):
         first.read("train")
+    export_table(toy_copy, table := toy_copy / "saved.tsv", splits=["train"])
+    assert import_table(toy_copy, table, name="saved").read("train")[0].text("deletion") == "a other ."
 
 
 @pytest.mark.parametrize("step", ["move", "meta", "rename"])
@@ -96,7 +100,7 @@ def test_a_kill_while_writing_leaves_the_old_set_or_the_new(toy_copy, monkeypatc
 def test_a_set_and_a_collection_of_version_1_still_open(tmp_path):
     """The form's answer is in the database alone, as after a kill."""
     corpus = Corpus.open(shutil.copytree(ROOT / "tests/stored/version1/corpus", tmp_path / "corpus"))
-    shutil.copytree(Path(__file__).parent / "stored/version1", corpus.root / "paraphrases/sample")
+    shutil.copytree(ROOT / "tests/stored/version1/paraphrases", corpus.root / "paraphrases/sample")
     found = ParaphraseSet.open(corpus)
     assert found.source() == "sample (1 by a person, 1 by a rule, 1 by a model, 125 missing)"
     first, _, third, *_ = with_answers(found, "train", found.read("train"))

@@ -37,12 +37,10 @@ def noun_phrases(sentence: Sentence) -> list[range]:
 
 
 def gold_links(sentence: Sentence, own: Sequence[LinkedPhrase], others: Sequence[LinkedPhrase]) -> list[Link]:
-    """Phrases that Flickr30K Entities puts in one chain name the same object."""
-    # Its spans count the corpus's words, of which an untokenised one can hold several of spaCy's.
-    starts = [position for position, word in enumerate(sentence.words) if not word.glued] + [len(sentence)]
+    """Phrases that Flickr30K Entities puts in one chain name the same object. `own` counts the words of `sentence`."""
     links = []
     for phrase in own:
-        start, end = (starts[position] for position in phrase.span)
+        start, end = phrase.span
         while end > start and not sentence.at(end - 1)[-1].isalnum():
             end -= 1
         span = range(start + _last_part(sentence.plain[start:end]), end)

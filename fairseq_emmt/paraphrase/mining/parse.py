@@ -8,18 +8,20 @@ spaCy's tags are far more reliable on captions than its attachments, since a thi
 """
 
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any, NamedTuple
 
 from fairseq_emmt.formats.text import unescape
 from fairseq_emmt.paraphrase.mining import english
+from fairseq_emmt.paraphrase.words import Words
 
 NP = r"(?:D{0,2}C?(?:R?J(?:,|&|,&)?){0,6}N{1,4}(?:'J{0,3}N{1,3})?)"
 """A noun phrase up to its head. Repeats are bounded, so that matching a long caption stays quick."""
 LONG_NP = rf"(?:{NP}(?:O{NP}){{0,2}})"
 
+_STRAIGHT_QUOTES = str.maketrans("“”„‘’", '"""\'\'')
 _COMMON_VERBS = english.INTRANSITIVE | english.NEEDS_PLACE | set(english.PARTICIPLES)
 _BY_WORD = {"is": "B", "are": "B", "of": "O", "and": "&", ",": ",", ".": ".", "while": "S", "whilst": "S"}
 _BY_TAG = {
@@ -62,14 +64,17 @@ class Rewrite(NamedTuple):
 
 @dataclass(frozen=True)
 class Sentence:
+    """`style` says how its corpus spaces and capitalises; without it, the caption is taken to be tokenised."""
+
     words: Sequence[Word]
+    style: Words | None = None
 
     def __len__(self) -> int:
         return len(self.words)
 
     @cached_property
     def plain(self) -> list[str]:
-        return [unescape(word.text).lower() for word in self.words]
+        return [_typed(word.text).lower() for word in self.words]
 
     @cached_property
     def shape(self) -> str:
@@ -131,30 +136,56 @@ class Sentence:
         return (position > 0 and self.words[position].text[0].isupper()) or self.plain[:position].count('"') % 2 == 1
 
     def render(self, pieces: Sequence[int | str]) -> str:
-        """The new caption, with `a` and `an` and the opening capital put right."""
-        texts = [piece if isinstance(piece, str) else self.words[piece].text for piece in pieces]
-        capital = self.words[0].text[0].isupper()
-        if capital and 0 in pieces[1:] and not self.words[0].tag.startswith("NNP") and self.plain[0] != "i":
-            texts[pieces.index(0)] = self.words[0].text[0].lower() + self.words[0].text[1:]
+        """The new caption, spaced as the old one, with `a` and `an` and the opening capital put right."""
+        spellings, first = self.style.spellings if self.style else {}, self.words[0].text
+        texts = [spellings.get(piece, piece) if isinstance(piece, str) else self.words[piece].text for piece in pieces]
+        if 0 in pieces[1:] and first[0].isupper():
+            texts[pieces.index(0)] = self._inside(first, spellings)
         for place, (piece, following) in enumerate(zip(pieces, pieces[1:], strict=False)):
             if texts[place].lower() in ("a", "an") and (isinstance(piece, str) or following != piece + 1):
                 texts[place] = english.article(texts[place + 1].lower())
-        if capital:
+        if first[0].isupper() or (not first[0].isalpha() and self.style and self.style.capitalized):
             texts[0] = texts[0][0].upper() + texts[0][1:]
-        untokenised = any(word.glued for word in self.words)
-        glued = [untokenised and p == "," if isinstance(p, str) else self.words[p].glued for p in pieces]
-        return "".join(text if join else f" {text}" for text, join in zip(texts, glued, strict=True)).lstrip()
+        spaces = ["" if self._touch(*pair) else " " for pair in zip(pieces, pieces[1:], strict=False)]
+        text = "".join(space + text for space, text in zip(["", *spaces], texts, strict=True))
+        return text.upper() if "".join(word.text for word in self.words).isupper() else text
+
+    def _inside(self, word: str, spellings: Mapping[str, str]) -> str:
+        """The opening word, for a place further on. spaCy takes many a first noun for a name, so the corpus decides."""
+        plain = self.plain[0]
+        name = plain == "i" or (self.words[0].tag.startswith("NNP") and plain not in english.BEINGS)
+        return spellings.get(word.lower()) or (word if name or word[1:].isupper() else word[0].lower() + word[1:])
+
+    def _touch(self, left: int | str, right: int | str) -> bool:
+        """Whether no space parts two pieces. A mark keeps to its word's side, whichever word that now is."""
+        if isinstance(left, int) and right == left + 1:
+            return self.words[left + 1].glued
+        if right == ",":
+            spaced = any(word.text in ",." and not word.glued for word in self.words)
+            return self.style is not None and not self.style.tokenized and not spaced
+        if isinstance(right, int) and self.words[right].glued and not self.words[right].text[0].isalnum():
+            return True
+        opens = isinstance(left, int) and not self.words[left].text[-1].isalnum() and self.at(left + 1)[:1].isalnum()
+        return opens and self.words[int(left) + 1].glued
 
 
-def parse(nlp: Any, captions: Iterable[str], tokenized: bool) -> Iterator[Sentence]:
+def parse(nlp: Any, captions: Iterable[str], style: Words) -> Iterator[Sentence]:
     from spacy.tokens import Doc
 
-    def document(caption: str) -> tuple[Any, list[str]]:
-        if tokenized:
-            return Doc(nlp.vocab, [unescape(word) for word in caption.split()]), caption.split()
-        doc = nlp.make_doc(caption)
-        return doc, [token.text for token in doc]
+    def document(caption: str) -> tuple[Any, list[tuple[str, bool]]]:
+        words, end = [], 0
+        for text in style.split(caption, nlp):
+            start = caption.index(text, end)
+            words.append((text, 0 < start == end))
+            end = start + len(text)
+        spaces = [not glued for _, glued in words[1:]] + [style.tokenized] * bool(words)
+        return Doc(nlp.vocab, [_typed(text) for text, _ in words], spaces), words
 
-    for doc, texts in nlp.pipe(map(document, captions), as_tuples=True, batch_size=256):
-        glued = [token.i > 0 and not doc[token.i - 1].whitespace_ for token in doc]
-        yield Sentence([Word(texts[token.i], token.tag_, token.dep_, glued[token.i]) for token in doc])
+    for doc, words in nlp.pipe(map(document, captions), as_tuples=True, batch_size=256):
+        tagged = zip(words, doc, strict=True)
+        yield Sentence([Word(text, token.tag_, token.dep_, glued) for (text, glued), token in tagged], style)
+
+
+def _typed(word: str) -> str:
+    """The word as the tagger and the rules know it."""
+    return unescape(word).translate(_STRAIGHT_QUOTES)

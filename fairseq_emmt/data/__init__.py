@@ -1,1 +1,0 @@
-"""fairseq datasets for reconstruction and for the two tasks together."""

@@ -1,0 +1,41 @@
+"""Dropout that is cheap on a CPU."""
+
+from typing import Any
+
+import torch
+from fairseq.modules import FairseqDropout
+from torch import Tensor
+
+from fairseq_emmt.fast import native
+
+_LEVELS = 1 << 16
+
+
+class CheapDropout(FairseqDropout):
+    """torch's CPU sampler is slow, so masks come from a native kernel or else from 16 random bits an element.
+
+    The second way rounds the rate to a multiple of 1/65,536, and rescales by the rounded rate.
+    """
+
+    def forward(self, x: Tensor, inplace: bool = False) -> Tensor:
+        dropped = round(self.p * _LEVELS)
+        if not (self.training and x.device.type == "cpu" and 0 < dropped < _LEVELS):
+            return super().forward(x, inplace)
+        if native.handles(x):
+            return _NativeDropout.apply(x, native.Dropout.draw(self.p))
+        bits = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
+        draws = bits.view(torch.int16)[: x.numel()].view(x.shape)
+        # The mask stays in float32, since bf16 would round the scale.
+        mask = draws.float().ge_(dropped - _LEVELS // 2).mul_(_LEVELS / (_LEVELS - dropped))
+        return (x * mask).to(x.dtype)
+
+
+class _NativeDropout(torch.autograd.Function):
+    @staticmethod
+    def forward(ctx: Any, x: Tensor, mask: native.Dropout) -> Tensor:
+        ctx.mask = mask
+        return native.dropout(x, mask)
+
+    @staticmethod
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, None]:
+        return native.dropout(grad, ctx.mask), None

@@ -1,1 +1,0 @@
-"""The two backbones, and the reconstruction parts that they share."""

@@ -1,1 +1,0 @@
-"""Layers that both backbones use."""

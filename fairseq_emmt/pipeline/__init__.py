@@ -1,0 +1,1 @@
+"""`emmt train`: from a table to an exported translator, by the ordinary steps."""

@@ -1,0 +1,1 @@
+"""The parts of `emmt ground`: phrases, and where their boxes come from."""

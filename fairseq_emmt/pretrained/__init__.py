@@ -1,0 +1,1 @@
+"""A public translator of transformers as a third backbone."""

@@ -1,0 +1,102 @@
+"""A public translator as it comes: its settings, tokeniser and weights. No code of its own is ever run."""
+
+import io
+import tempfile
+import zipfile
+from collections.abc import Sequence
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from fairseq.data import Dictionary
+
+from fairseq_emmt.core.tokenizer import Tokenizer
+from fairseq_emmt.errors import InputError
+from fairseq_emmt.pretrained.languages import frames
+
+FAMILIES = {"marian": "Marian", "t5": "T5", "mt5": "mT5", "m2m_100": "M2M-100 and NLLB", "mbart": "mBART"}
+# A configuration can name an attention kernel, which transformers would fetch and run.
+ATTENTION = {"attn_implementation": "sdpa"}
+
+_SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")  # in fairseq's order
+_SUBWORD_FILES = (("source.spm", "target.spm"), ("tokenizer.json",) * 2, ("sentencepiece.bpe.model",) * 2)
+
+
+class PublicModel:
+    """`name` is a hub name or a folder."""
+
+    def __init__(self, name: str) -> None:
+        self.name = str(Path(name).resolve()) if Path(name).is_dir() else name
+        self.config = config = self._load("AutoConfig")
+        if config.model_type not in FAMILIES:
+            raise InputError(f"{name} is a {config.model_type} model, and these work: {', '.join(FAMILIES.values())}")
+        if not getattr(config, "share_encoder_decoder_embeddings", True):
+            raise InputError(f"{name} has a vocabulary for each language; choose a model that has one for both")
+
+    def _load(self, loader: str, **options: Any) -> Any:
+        import transformers
+
+        transformers.utils.logging.disable_progress_bar()
+        try:
+            return getattr(transformers, loader).from_pretrained(self.name, trust_remote_code=False, **options)
+        except Exception as error:  # the hub's and the readers' errors share no base class
+            reason = str(error).strip().partition("\n")[0]
+            raise InputError(f"cannot load the model {self.name}: {reason}") from None
+
+    def weights(self) -> Any:
+        """transformers' own model, in float32."""
+        options = {"dtype": "float32", "weights_only": True, "output_loading_info": True, **ATTENTION}
+        model, report = self._load("AutoModelForSeq2SeqLM", **options)
+        if missing := sorted(report["missing_keys"]):  # which transformers would draw at random
+            raise InputError(f"{self.name} is not a whole translator: it has no {missing[0]}")
+        return model
+
+    def size(self) -> int:
+        """Its number of weights, without reading them."""
+        import torch
+        from transformers import AutoModelForSeq2SeqLM
+
+        with torch.device("meta"):
+            return AutoModelForSeq2SeqLM.from_config(self.config, trust_remote_code=False, **ATTENTION).num_parameters()
+
+    @cached_property
+    def tokenizer(self) -> Any:
+        return self._load("AutoTokenizer")
+
+    @property
+    def special_rows(self) -> list[int | None]:
+        """Where its table has each of fairseq's four symbols. Some models have no `<s>`."""
+        vocabulary = self.tokenizer.get_vocab()
+        if missing := [symbol for symbol in _SPECIALS[1:] if symbol not in vocabulary]:
+            raise InputError(f"the tokeniser of {self.name} has no {missing[0]}")
+        return [vocabulary.get(symbol) for symbol in _SPECIALS]
+
+    def dictionary(self) -> Dictionary:
+        """Its vocabulary, with one symbol for each row of `table_rows`."""
+        tokens, dictionary = {row: token for token, row in self.tokenizer.get_vocab().items()}, Dictionary()
+        for row in table_rows(self.config.vocab_size, self.special_rows)[dictionary.nspecial :]:
+            token = tokens.get(row, "")
+            # A table may have spare rows, and a dictionary's file cannot hold white space.
+            dictionary.add_symbol(token if token.split() == [token] else f"madeupword{row}", 0)
+        return dictionary
+
+    def tokenizers(self, langs: Sequence[str]) -> list[Tokenizer]:
+        """Ours, for the source and the target. Their `model` is a zip of the files of transformers' own."""
+        archive = io.BytesIO()
+        with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(archive, "w") as packed:
+            self.tokenizer.save_pretrained(folder)
+            for path in sorted(Path(folder).iterdir()):
+                packed.writestr(zipfile.ZipInfo(path.name), path.read_bytes(), zipfile.ZIP_DEFLATED)
+        files = next(pair for pair in _SUBWORD_FILES if pair[0] in packed.namelist())
+        settings, model = {"tokenizer": "lossless", "lowercase": False, "subwords": "sentencepiece"}, archive.getvalue()
+        return [
+            Tokenizer(lang, settings | {"pretrained": {"name": self.name, "file": file, **frame}}, model)
+            for lang, file, frame in zip(
+                langs, files, frames(self.name, self.config, self.tokenizer, langs), strict=True
+            )
+        ]
+
+
+def table_rows(size: int, special_rows: Sequence[int | None]) -> list[int | None]:
+    """For each id of our dictionary, its row in transformers' table: fairseq's four symbols first, then the rest."""
+    return [*special_rows, *(row for row in range(size) if row not in special_rows)]
