@@ -75,12 +75,11 @@ def bench_train(
     warm_up: int | None = None,
     threads: int = 1,
     precision: str = "auto",
-    cpu: bool = False,
     options: Sequence[str] = (),
     our_options: Sequence[str] = (),
 ) -> list[TrainingSpeed]:
     """Time each row on `corpus`, or on generated data. `options` go to both sides, `our_options` to ours alone."""
-    device = "cpu" if cpu else best_device().type
+    device = best_device().type
     uses_bf16(precision, torch.device(device))  # refuses a misspelt value now
     skipped = _UPDATES[device][0] if warm_up is None else warm_up
     timed = _UPDATES[device][1] if updates is None else updates
@@ -93,7 +92,7 @@ def bench_train(
     results = []
     with tempfile.TemporaryDirectory(prefix="emmt-bench-") as scratch:
         data = generate_corpus(Path(scratch)) if corpus is None else Corpus.open(corpus)
-        shared = ["--save-dir", scratch, "--max-update", str(skipped + timed), *_COMMON.split(), *["--cpu"] * cpu]
+        shared = ["--save-dir", scratch, "--max-update", str(skipped + timed), *_COMMON.split()]
 
         def timing(*words: str, module: str = TRAINER) -> Timing:
             arguments = train_arguments(data.root / "bin", Options.parse([*shared, *words]), device, plugin=False)

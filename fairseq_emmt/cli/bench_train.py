@@ -6,7 +6,7 @@ from argparse import Namespace
 from dataclasses import asdict
 from typing import Any
 
-from fairseq_emmt.cli.parsing import add_command, comma_list, given
+from fairseq_emmt.cli.parsing import add_command, add_device_option, comma_list, given
 
 
 def add_train(benchmarks: Any) -> None:
@@ -16,7 +16,8 @@ def add_train(benchmarks: Any) -> None:
         "bench train corpus --rows lstm --precision fp32",
         "bench train --options='--max-tokens 8000'",
     )
-    add = add_command(benchmarks, "train", _run, summary, *examples).add_argument
+    parser = add_command(benchmarks, "train", _run, summary, *examples)
+    add = parser.add_argument
     add("corpus", nargs="?", metavar="CORPUS", help="default: generated data of Multi30K's shape")
     add(
         "--rows",
@@ -28,7 +29,8 @@ def add_train(benchmarks: Any) -> None:
     add("--warm-up", type=int, metavar="N", help="updates before those (default: 10 on a CPU, 620 on a GPU)")
     add("--threads", type=int, metavar="N", help="default: 1")
     add("--precision", choices=["auto", "fp32", "bf16"], help="ours; stock fairseq computes in float32")
-    add("--cpu", action="store_true", help="even if there is a GPU")
+    add_device_option(parser)
+    add("--cpu", dest="device", action="store_const", const="cpu", help="short for --device cpu")
     add("--options", type=shlex.split, metavar="TEXT", help="further fairseq-train options for both sides")
     add("--our-options", type=shlex.split, metavar="TEXT", help="further options for our side")
     add("--json", action="store_true")
@@ -39,7 +41,7 @@ def _run(args: Namespace) -> None:
 
     from fairseq_emmt.bench.train import bench_train
 
-    names = ("rows", "updates", "warm_up", "threads", "precision", "cpu", "options", "our_options")
+    names = ("rows", "updates", "warm_up", "threads", "precision", "options", "our_options")
     results = bench_train(args.corpus, **given(args, *names))
     if args.json:
         print(json.dumps([asdict(result) for result in results], indent=2))

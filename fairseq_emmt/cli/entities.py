@@ -67,7 +67,7 @@ def _ground(args: Namespace) -> None:
     if args.no_boxes:
         refuse_options(args, "--no-boxes", "images")
     if args.boxes:
-        refuse_options(args, "--boxes, which runs no detector", "model", "precision")
+        refuse_options(args, "--boxes, which runs no detector", "model", "precision", "device")
     options = given(args, "images", "flickr30k_entities", "entity_rule", "spacy_model", *IMAGE_OPTIONS)
     options |= given(args, "boxes", "columns", "drop_bad_boxes")
     entities = ground(args.corpus, splits=chosen_splits(args), **options)

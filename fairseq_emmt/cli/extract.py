@@ -5,7 +5,7 @@ from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import Any
 
-from fairseq_emmt.cli.parsing import add_command, comma_list, given, refuse_options
+from fairseq_emmt.cli.parsing import add_command, add_device_option, comma_list, given, refuse_options
 from fairseq_emmt.errors import InputError
 
 IMAGE_OPTIONS = ("name", "model", "allow_missing_images", "precision", "overwrite")
@@ -19,6 +19,7 @@ def add_image_options(parser: ArgumentParser, default_model: str) -> None:
     add("--model", help=f"a hub name or a folder (default: {default_model})")
     add("--allow-missing-images", action="store_true", help="count captions whose file is missing, and go on")
     add("--precision", choices=["auto", "fp32", "bf16"], help="auto takes bf16 where the hardware computes it")
+    add_device_option(parser)
     add("--overwrite", action="store_true", help="replace a set of this name that has other settings")
 
 
@@ -65,7 +66,7 @@ def _extract(args: Namespace) -> None:
 
     splits = chosen_splits(args) or []
     if args.imported is not None:
-        computing = ("images", "entities", "model", "precision", "batch_size", "allow_missing_images")
+        computing = ("images", "entities", "model", "precision", "device", "batch_size", "allow_missing_images")
         refuse_options(args, "--import FILE", *computing)
         if len(splits) != 1:
             raise InputError("--import FILE needs --split with the one split whose captions its rows belong to")
@@ -86,7 +87,7 @@ def _extract(args: Namespace) -> None:
 def _import_regions(args: Namespace) -> None:
     from fairseq_emmt.prepare.regions import import_regions
 
-    refuse_options(args, "a folder of .npz files", "kind", "model", "precision", "batch_size")
+    refuse_options(args, "a folder of .npz files", "kind", "model", "precision", "device", "batch_size")
     options = given(args, "entities", "images", "name", "allow_missing_images", "overwrite", *_REGION_OPTIONS)
     entities = import_regions(args.corpus, args.imported, splits=chosen_splits(args), **options)
     match = entities.meta["settings"]["match"]

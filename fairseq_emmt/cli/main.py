@@ -10,6 +10,7 @@ from collections.abc import Sequence
 from fairseq_emmt import __version__
 from fairseq_emmt.cli import bench, corpus, deploy, entities, experiments, fusion, paraphrase, results, train
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.fast.device import keep_to
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -30,6 +31,8 @@ def main(argv: Sequence[str] | None = None) -> int:
         for name in ("TQDM_MININTERVAL", "TQDM_MAXINTERVAL"):
             os.environ.setdefault(name, "30")
     args = build_parser().parse_args(argv)
+    if device := getattr(args, "device", None):
+        keep_to(device)
     logger, handler = logging.getLogger("fairseq_emmt"), logging.StreamHandler()
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)

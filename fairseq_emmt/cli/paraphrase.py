@@ -4,7 +4,7 @@ import json
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
-from fairseq_emmt.cli.parsing import Run, add_command, comma_list, given, refuse_options
+from fairseq_emmt.cli.parsing import Run, add_command, add_device_option, comma_list, given, refuse_options
 
 if TYPE_CHECKING:
     from fairseq_emmt.formats.paraphrases import ParaphraseSet
@@ -141,7 +141,9 @@ def _mine(args: Namespace) -> None:
 def _add_generate(steps: Any) -> None:
     summary = "train a paraphraser for each operation, score it, and let it write what the set lacks"
     examples = ("corpus --jobs 4", "corpus --name collected --recipe quick --train '--max-epoch 20'")
-    add = _add_step(steps, "generate", _generate, summary, *examples).add_argument
+    parser = _add_step(steps, "generate", _generate, summary, *examples)
+    add_device_option(parser)
+    add = parser.add_argument
     add("--recipe", metavar="NAME", help="one that `emmt list` names (default: paraphrase, the paper's LSTM)")
     add("--train", metavar="'OPTIONS'", help="options of fairseq-train, laid over the recipe's")
     add("--test", metavar="SPLIT", help="the split to score on (default: a test set with paraphrases, else valid)")
@@ -170,7 +172,9 @@ def _generate(args: Namespace) -> None:
 def _add_analyze(steps: Any) -> None:
     summary = "measure a set's lengths, edits, parts of speech and meaning, beside the published values"
     examples = ("corpus -o analysis.html", "corpus --name mined --by model --json")
-    add = _add_step(steps, "analyze", _analyze, summary, *examples).add_argument
+    parser = _add_step(steps, "analyze", _analyze, summary, *examples)
+    add_device_option(parser)
+    add = parser.add_argument
     add("--by", type=comma_list, metavar="AUTHOR,...", help="whose paraphrases to measure (default: person,rule)")
     add("--sample", type=int, metavar="N", help="pairs an operation that BERT reads; 0 leaves it out (default: 1000)")
     add("--seed", type=int, help="chooses that sample (default: 1)")

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.fast.device import DEVICES
 
 Run = Callable[[argparse.Namespace], None]
 
@@ -19,6 +20,11 @@ def add_command(commands: Any, name: str, run: Run | None, summary: str, *exampl
     )
     parser.set_defaults(run=run)
     return parser
+
+
+def add_device_option(parser: argparse.ArgumentParser, default: str = "auto") -> None:
+    """`main` makes it the choice of the whole command, which `best_device()` then gives."""
+    parser.add_argument("--device", choices=DEVICES, help=f"auto takes a GPU if it works (default: {default})")
 
 
 def given(args: argparse.Namespace, *names: str) -> dict[str, Any]:

@@ -39,9 +39,9 @@ def find_images(image_list: Path, folder: Path, sentences: int, name: str) -> li
 
 
 class PictureReader:
-    def __init__(self, checkpoint: Path, tokenizer: Tokenizer, settings: FusionSettings) -> None:
+    def __init__(self, checkpoint: Path, tokenizer: Tokenizer, settings: FusionSettings, device: str = "cpu") -> None:
         self._tokenizer = tokenizer
-        self._networks = [_network(checkpoint, source) for source in settings.sources]
+        self._networks = [_network(checkpoint, source, device) for source in settings.sources]
         self._grounded = (grounding := settings.sources[-1].grounding) is not None
         if grounding is not None:
             from fairseq_emmt.prepare.entities.detector import Detector
@@ -51,7 +51,7 @@ class PictureReader:
             pipeline = grounding.get("spacy_model") or default_pipeline(tokenizer.lang)
             rule = grounding.get("entity_rule", "author")
             self._finder = PhraseFinder(pipeline, rule, tokenizer, parse=True)
-            self._detector = Detector(grounding.get("model") or DEFAULT_DETECTOR, "auto")
+            self._detector = Detector(grounding.get("model") or DEFAULT_DETECTOR, "auto", device)
 
     def read(self, sentences: Sequence[str], paths: Sequence[Path | str | None]) -> dict[str, Any]:
         """What `collate_images` gives for one batch of sentences in stored form, padded on the left."""
@@ -78,13 +78,13 @@ class PictureReader:
         return boxes, [owners.get(word, KEPT) for word in self._tokenizer.segment(sentence).word_numbers]
 
 
-def _network(checkpoint: Path, source: FeatureSource) -> ImageEncoder:
+def _network(checkpoint: Path, source: FeatureSource, device: str) -> ImageEncoder:
     if source.model is None or source.weights is None:
         raise InputError(
             f"{checkpoint} was trained on imported features, which cannot be made for new images; import them "
             "for a split of its corpus, and use fairseq-generate --task multimodal_translation"
         )
-    network = ImageEncoder(source.model, source.kind, "fp32")  # so that every machine translates alike
+    network = ImageEncoder(source.model, source.kind, "fp32", where=device)  # so that every machine translates alike
     if network.description["weights_sha256"] != source.weights:
         raise InputError(f"{source.model} has other weights now than those that made the features of {checkpoint}")
     return network

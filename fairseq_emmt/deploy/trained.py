@@ -77,13 +77,13 @@ class Trained:
             "there now; name the folder with --corpus. `emmt prepare --from-bin` makes one from stock binaries"
         )
 
-    def picture_reader(self) -> Any:
+    def picture_reader(self, device: str = "cpu") -> Any:
         """None for a model that translates without images."""
         if not ((fusion := fusion_of(self.args)) and fusion.needs_image):
             return None
         from fairseq_emmt.deploy.pictures import PictureReader
 
-        return PictureReader(self.path, self.tokenizers[0], fusion)
+        return PictureReader(self.path, self.tokenizers[0], fusion, device)
 
     def token_ids(self, split: str, lang: str, limit: int) -> list[np.ndarray]:
         """The first `limit` sentences of one side of a split, without `</s>`."""

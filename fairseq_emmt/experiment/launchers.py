@@ -18,6 +18,7 @@ from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment.cells import Cell
 from fairseq_emmt.experiment.training import worker_environment
 from fairseq_emmt.experiment.worker import FAILED, Job, work_for
+from fairseq_emmt.fast.device import best_device, gpu_fault
 
 
 @dataclass(frozen=True)
@@ -30,11 +31,12 @@ class Handle:
 
 
 def visible_gpus() -> list[str]:
-    """As CUDA_VISIBLE_DEVICES names them. Counting them does not start CUDA."""
+    """As CUDA_VISIBLE_DEVICES names them, without those that torch cannot use."""
     import torch
 
-    count, named = torch.cuda.device_count(), os.environ.get("CUDA_VISIBLE_DEVICES")
-    return named.split(",")[:count] if named else [str(index) for index in range(count)]
+    count = torch.cuda.device_count() if best_device().type == "cuda" else 0
+    named = os.environ.get("CUDA_VISIBLE_DEVICES")
+    return [named.split(",")[index] if named else str(index) for index in range(count) if not gpu_fault(index)]
 
 
 class Local:
@@ -43,6 +45,8 @@ class Local:
     interval = 0.05
 
     def __init__(self, cells: Sequence[Cell], jobs: int | None, plugins: bool) -> None:
+        import torch
+
         self.gpus = visible_gpus()
         self.jobs = jobs or len(self.gpus) or 1
         self.threads = os.environ.get("OMP_NUM_THREADS") or "1"
@@ -53,7 +57,7 @@ class Local:
                 raise InputError(f"{cell} asks for {cell.ranks} GPUs, and this machine shows {len(self.gpus)}")
         # A fork saves importing fairseq again. CUDA and pools of threads do not survive one, and a user's plugin,
         # which parsing has imported, must neither reach other systems nor be an older copy than the one on record.
-        self._forks = sys.platform == "linux" and not self.gpus and self.threads == "1" and not plugins
+        self._forks = sys.platform == "linux" and self.threads == "1" and not (plugins or torch.cuda.is_initialized())
 
     def start(self, job: Job) -> Handle:
         self._started = [(handle, gpus) for handle, gpus in self._started if handle.poll() is None]

@@ -20,6 +20,7 @@ from fairseq_emmt.evaluate.meteor import MeteorProgram
 from fairseq_emmt.evaluate.quiet import quiet_fairseq
 from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.experiment.recipes import recipe as find_recipe
+from fairseq_emmt.fast.device import best_device
 from fairseq_emmt.formats.collection import with_answers
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.files import hash_file, hash_value
@@ -73,6 +74,7 @@ def generate(
     if jobs < 1:
         raise InputError("--jobs must be 1 or more")
     _check_subwords(data, subword_model)
+    best_device()  # before the trainers start, which then see a GPU only if it works
     options, words = _options(recipe, train), Words(data)
     scorer = None if meteor is None else MeteorProgram(meteor, data.source_lang, raw=not words.tokenized)
     found = ParaphraseSet.open(data, name, "--name")
@@ -184,8 +186,6 @@ def _test_split(found: ParaphraseSet, operation: str, test: str | None) -> str:
 
 class _Writer:
     def __init__(self, paraphraser: Paraphraser, sieve: Sieve, beam: int, subword_model: Path | str | None) -> None:
-        from fairseq_emmt.fast.device import best_device
-
         self._found, self._operation, self._path = paraphraser.found, paraphraser.operation, paraphraser.path("pt")
         settings: dict[str, Any] = {"beam": beam, "device": best_device().type, "subword_model": subword_model}
         self._model = Translator.load(self._path, corpus=self._found.corpus.root, pretokenized=True, **settings)

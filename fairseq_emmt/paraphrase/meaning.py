@@ -6,6 +6,7 @@ import numpy as np
 from tqdm import tqdm
 
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.fast.device import best_device
 from fairseq_emmt.prepare.hub import model_folder
 
 _BATCH = 32
@@ -16,9 +17,7 @@ def embed(sentences: Iterable[str], model: str) -> dict[str, np.ndarray]:
     import torch
     import transformers
 
-    from fairseq_emmt.fast.device import best_device
-
-    folder, device = model_folder(model), best_device()
+    device, folder = best_device(), model_folder(model)
     transformers.logging.set_verbosity_error()  # it would list the unused pre-training head
     try:
         tokenizer = transformers.AutoTokenizer.from_pretrained(folder, trust_remote_code=False)

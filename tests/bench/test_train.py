@@ -13,7 +13,7 @@ from toys import lines
 
 def test_both_sides_train_on_the_same_batches(toy):
     small = "--encoder-layers 1 --decoder-layers 1 --batch-size 8"
-    command = f"emmt bench train {toy} --rows transformer --cpu --warm-up 5 --updates 20 --json"
+    command = f"emmt bench train {toy} --rows transformer --device cpu --warm-up 5 --updates 20 --json"
     (row,) = json.loads(run(command, f"--options={small}").out)
     stock, ours = row["stock"], row["ours"]
     assert row["name"] == "transformer" and stock["tokens"] == ours["tokens"] > 20 * 8

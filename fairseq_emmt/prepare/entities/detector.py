@@ -12,10 +12,10 @@ from fairseq_emmt.prepare.hub import model_folder
 
 
 class Detector:
-    def __init__(self, model: str, precision: str) -> None:
+    def __init__(self, model: str, precision: str, device: str | None = None) -> None:
         import transformers
 
-        self._device = best_device()
+        self._device = best_device(device)
         self._bf16 = uses_bf16(precision, self._device)
         folder = model_folder(model)
         try:

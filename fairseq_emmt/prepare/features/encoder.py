@@ -23,8 +23,10 @@ class ImageEncoder:
     `model` is the hub name or the folder of any vision model of timm or transformers.
     """
 
-    def __init__(self, model: str, kind: str, precision: str = "auto", batch_size: int | None = None) -> None:
-        device, folder = best_device(), model_folder(hub_name(model))
+    def __init__(
+        self, model: str, kind: str, precision: str = "auto", batch_size: int | None = None, where: str | None = None
+    ) -> None:
+        device, folder = best_device(where), model_folder(hub_name(model))
         dtype = torch.bfloat16 if uses_bf16(precision, device) else torch.float32
         self.kind, self.batch_size = kind, batch_size or (128 if device.type == "cuda" else 16)
         self._like = torch.empty(0, device=device, dtype=dtype)
