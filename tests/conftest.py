@@ -13,7 +13,7 @@ os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PAT
 import pytest
 from hypothesis import settings
 
-pytest.register_assert_rewrite("commands", "toys")
+pytest.register_assert_rewrite("commands", "fake_gpu", "toys")
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
 

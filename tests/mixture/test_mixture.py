@@ -21,6 +21,7 @@ from fairseq_emmt.errors import InputError
 from fairseq_emmt.prepare.text import prepare
 
 from commands import run
+from fake_gpu import check_task
 from toys import ROOT, generate_command, lines, train_command
 
 GATE = (
@@ -129,6 +130,10 @@ def test_the_stored_outputs_give_the_loss_and_gradient_of_the_whole_model(toy, e
     assert stored[1] == whole[1] and stored[0].item() == pytest.approx(whole[0].item(), rel=1e-4)
     for ours, theirs in zip(*(torch.autograd.grad(loss, learning) for loss, *_ in (stored, whole)), strict=True):
         assert 0 < (ours - theirs).norm() < 0.005 * theirs.norm()  # the states were rounded to float16
+
+
+def test_the_gate_trains_on_a_fake_gpu(toy, experts, tmp_path):
+    assert check_task(*start(toy, experts, tmp_path))
 
 
 def test_a_spawned_loader_shares_the_states_file_and_gets_the_same_batch(toy, experts, tmp_path):

@@ -13,6 +13,7 @@ from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.paraphrases import OPERATIONS, Paraphrase, ParaphraseSet
 
 from commands import run
+from fake_gpu import check_task
 from toys import lines, train_command
 
 TASK = "--task multi_source_paraphrase"
@@ -149,3 +150,8 @@ def test_multi_source_beam_scores_equal_teacher_forced_ones(build, paraphrased):
 def test_bad_options_are_refused(build, paraphrased, extra, options, expected):
     with pytest.raises(InputError, match=expected):
         build("lstm", extra, paraphrased, **options)
+
+
+def test_five_sources_train_on_a_fake_gpu(build, paraphrased):
+    trainer = build("lstm", MULTI, paraphrased)
+    assert check_task(trainer.task, trainer.model, trainer.criterion)

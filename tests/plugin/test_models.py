@@ -10,6 +10,7 @@ from fairseq.models import ARCH_MODEL_REGISTRY
 
 from fairseq_emmt.errors import InputError
 
+from fake_gpu import check_task
 from toys import both_backbones
 
 
@@ -38,6 +39,21 @@ def test_every_cell_of_the_paper_trains_the_right_parts(build, backbone, replace
     for _ in range(2):
         assert moved_by(trainer, translation) == {"encoder", "decoder"}
         assert moved_by(trainer, reconstruction) == expected
+
+
+@both_backbones
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"scheme": "SR", "filler": "vo"},
+        {"scheme": "SS", "filler": "mlm", "replacement": "phrase", "rdrop_alpha": 1.0},
+        {"scheme": "T", "filler": "ro"},
+    ],
+    ids=lambda options: options["scheme"],
+)
+def test_both_objectives_train_on_a_fake_gpu(build, backbone, options):
+    trainer = build(backbone, **options)
+    assert len(check_task(trainer.task, trainer.model, trainer.criterion)) == 2
 
 
 @both_backbones

@@ -21,6 +21,7 @@ from fairseq_emmt.prepare.features.arrays import import_array
 from fairseq_emmt.prepare.text import prepare
 
 from commands import refused, run
+from fake_gpu import check_task
 from toys import OPTIONS, generate_command, lines
 
 # How each family's own documentation asks for German: a prefix, the two languages, and what an output starts with.
@@ -144,6 +145,20 @@ def test_it_rebuilds_and_its_search_equals_teacher_forcing(trainer, family, sche
     forced = model(**inputs | {"prev_output_tokens": tokens.roll(1, 1)})[0].log_softmax(-1).gather(2, tokens[..., None])
     stepwise = torch.stack([hypothesis["positional_scores"] for hypothesis in found])
     torch.testing.assert_close(stepwise, forced[..., 0], atol=2e-4, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("family", "options"),
+    [
+        ("t5", {"scheme": "SS"}),
+        ("mbart", {}),
+        ("marian", {"translation_ratio": 1}),
+        ("m2m100", {"translation_ratio": 1}),
+    ],
+)
+def test_it_trains_on_a_fake_gpu(trainer, family, options):
+    made = trainer(family, **options)
+    assert check_task(made.task, made.model, made.criterion)
 
 
 @pytest.fixture(scope="module")
