@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test install lint
+.PHONY: demo test install lint gpu-check
 
 demo: $(READY)
 	$(BIN)/emmt demo
@@ -17,6 +17,11 @@ lint: $(READY)
 	$(BIN)/mypy
 
 install: $(READY)
+
+# A GPU machine often has an environment of its own, and no network. So an `emmt` on the PATH spares the install.
+ACTIVE := $(shell command -v emmt)
+gpu-check: $(if $(ACTIVE),,$(READY))
+	$(if $(ACTIVE),$(PYTHON),$(BIN)/python) scripts/gpu_check.py $(ARGS)
 
 # The start-up hook is installed as a copy of boot.py and the kernels are compiled, so a change to either needs a new install.
 $(READY): setup.py pyproject.toml scripts/setup-venv.sh fairseq_emmt/compat/boot.py $(wildcard fairseq_emmt/fast/*.cpp)
