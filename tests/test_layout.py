@@ -97,5 +97,6 @@ def test_the_start_up_hook_does_not_import_the_package():
 
 
 def test_training_needs_no_vision_or_parsing_library():
-    loaded = modules_after("import fairseq_emmt; fairseq_emmt.register()")
-    assert "fairseq_emmt.plugin.tasks" in loaded and not loaded & {"spacy", "torchvision"}
+    """So `make gpu-check` runs on a machine that has little more than torch and fairseq."""
+    loaded = modules_after("import fairseq_emmt.plugin, fairseq_emmt.experiment.runner, fairseq_emmt.bench.train")
+    assert not loaded & {"spacy", "torchvision", "ctranslate2", "langcodes", "sentencex"}

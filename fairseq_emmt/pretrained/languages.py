@@ -4,8 +4,6 @@ import re
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-import langcodes
-
 from fairseq_emmt.errors import InputError
 
 Frame = dict[str, list[str]]
@@ -28,6 +26,8 @@ def frames(name: str, config: Any, tokenizer: Any, langs: Sequence[str]) -> list
 
 def _closest(lang: str, codes: Iterable[str]) -> str | None:
     """`de` finds `deu_Latn`, and `pt_BR` finds `pt`."""
+    import langcodes
+
     if lang in (codes := list(codes)):
         return lang
     known = [code for code in codes if langcodes.tag_is_valid(code)]
@@ -52,6 +52,8 @@ def _tagged(name: str, tokenizer: Any, lang: str) -> Frame:
 
 
 def _marian_prefix(name: str, config: Any, tokenizer: Any, langs: Sequence[str]) -> list[str]:
+    import langcodes
+
     for lang, own in zip(langs, (tokenizer.source_lang, tokenizer.target_lang), strict=True):
         # Other names, such as `ROMANCE` and `mul`, stand for groups whose members the model does not list.
         single = own and langcodes.tag_is_valid(own) and len(langcodes.standardize_tag(own, macro=True)) == 2
