@@ -1,4 +1,4 @@
-// Matrix products in bfloat16 for AVX-512, on one thread. products.py loads this.
+// Matrix products in bfloat16 on one thread, built once for AVX-512 and once for AMX. products.py loads this.
 //
 // torch's own come from oneDNN, which compiles and keeps a kernel for each shape, and every batch has new shapes.
 
@@ -19,7 +19,12 @@ struct Lines {
 };
 
 // Two neighbours on the summed axis, for each of 32 lines. One instruction multiplies and adds such pairs.
-constexpr Size WIDTH = 32, ROWS = 8;
+#ifdef __AMX_BF16__
+constexpr bool AMX = true;
+#else
+constexpr bool AMX = false;
+#endif
+constexpr Size WIDTH = 32, ROWS = AMX ? 32 : 8;
 struct alignas(64) Pairs {
     uint32_t line[WIDTH];
 };
@@ -45,7 +50,8 @@ inline void transpose(__m512i* rows) {
 }
 
 // Copies the lines from `start` on into a panel. What lies past the operand's edges becomes zero.
-void pack(Pairs* panel, const Lines& from, Size start, Size depth) {
+// AMX wants its left operand `turned`, with each block of 16 lines and 16 pairs transposed.
+void pack(Pairs* panel, const Lines& from, Size start, Size depth, bool turned) {
     const uint16_t* data = from.data + start * from.stride;
     const Size count = from.count - start;
     if (from.step == 1) {
@@ -58,7 +64,7 @@ void pack(Pairs* panel, const Lines& from, Size start, Size depth) {
                     __builtin_prefetch(line + 128);
                     rows[i] = _mm512_maskz_loadu_epi16(half + i < count ? first(depth - k) : 0, line);
                 }
-                transpose(rows);
+                if (!turned) transpose(rows);
 #pragma GCC unroll 16
                 for (Size i = 0; i < 16; i++) _mm512_store_si512(panel[k / 2 + i].line + half, rows[i]);
             }
@@ -67,13 +73,22 @@ void pack(Pairs* panel, const Lines& from, Size start, Size depth) {
     // Line i takes element i of both vectors.
     const __m512i low = _mm512_add_epi32(_mm512_mullo_epi32(counting(), _mm512_set1_epi32(0x10001)), _mm512_set1_epi32(32 << 16));
     const __m512i high = _mm512_add_epi16(low, _mm512_set1_epi16(16));
-    for (Size k = 0; k < depth; k += 2, data += 2 * from.step) {
+    for (Size k = 0; k < (depth + 31) / 32 * 32; k += 2, data += 2 * from.step) {
         for (Size ahead : {Size(WIDTH), from.step + WIDTH}) __builtin_prefetch(data + ahead, 0, 2);  // the next panel
-        const __m512i even = _mm512_maskz_loadu_epi16(first(count), data);
+        const __m512i even = _mm512_maskz_loadu_epi16(k < depth ? first(count) : 0, data);
         const __m512i odd = _mm512_maskz_loadu_epi16(k + 1 < depth ? first(count) : 0, data + from.step);
         _mm512_store_si512(panel[k / 2].line, _mm512_permutex2var_epi16(even, low, odd));
         _mm512_store_si512(panel[k / 2].line + 16, _mm512_permutex2var_epi16(even, high, odd));
     }
+    for (Size k = 0; turned && k < depth; k += 32)
+        for (Size half = 0; half < WIDTH; half += 16) {
+            __m512i rows[16];
+#pragma GCC unroll 16
+            for (Size i = 0; i < 16; i++) rows[i] = _mm512_load_si512(panel[k / 2 + i].line + half);
+            transpose(rows);
+#pragma GCC unroll 16
+            for (Size i = 0; i < 16; i++) _mm512_store_si512(panel[k / 2 + i].line + half, rows[i]);
+        }
 }
 
 struct Product {
@@ -84,40 +99,78 @@ struct Product {
     bool half, add;     // `out` is bfloat16; or it is float32, and is added to
 };
 
-// ROWS x WIDTH of the result, which stay in registers. `left` and `right` are the panels that hold them.
-inline void tile(const Product& job, const Pairs* left, const Pairs* right, Size row, Size column) {
-    const __mmask32 real = first(job.columns.count - column);
-    const __mmask16 halves[2] = {__mmask16(real), __mmask16(real >> 16)};
-    __m512 sums[ROWS][2];
-#pragma GCC unroll 2
-    for (int n = 0; n < 2; n++) {
-        const __m512 bias = job.bias ? _mm512_maskz_loadu_ps(halves[n], job.bias + column + 16 * n) : __m512{};
-#pragma GCC unroll 8
-        for (int r = 0; r < ROWS; r++) sums[r][n] = bias;
+#ifdef __AMX_BF16__
+// Eight tiles of 16 x 64 bytes, for as long as this lives. Other libraries set them up in their own ways.
+struct Registers {
+    Registers() {
+        alignas(64) static const struct {
+            uint8_t palette[16] = {1};
+            uint16_t bytes[16] = {64, 64, 64, 64, 64, 64, 64, 64};
+            uint8_t rows[16] = {16, 16, 16, 16, 16, 16, 16, 16};
+        } layout;
+        _tile_loadconfig(&layout);
     }
-    for (Size k = 0, pairs = (job.depth + 1) / 2; k < pairs; k++) {
+    ~Registers() { _tile_release(); }
+};
+
+inline void multiply(__m512 (&sums)[ROWS][2], const Pairs* left, const Pairs* right, Size, Size pairs) {
+    asm volatile("" ::: "memory");  // the compiler does not know that a tile's load reads the panels
+    _tile_zero(0); _tile_zero(1); _tile_zero(2); _tile_zero(3);
+    for (Size k = 0; k < pairs; k += 16) {
+        _tile_loadd(4, left[k].line, sizeof(Pairs));
+        _tile_loadd(6, right[k].line, sizeof(Pairs));
+        _tile_dpbf16ps(0, 4, 6);
+        _tile_loadd(7, right[k].line + 16, sizeof(Pairs));
+        _tile_dpbf16ps(1, 4, 7);
+        _tile_loadd(5, left[k].line + 16, sizeof(Pairs));
+        _tile_dpbf16ps(2, 5, 6);
+        _tile_dpbf16ps(3, 5, 7);
+    }
+    _tile_stored(0, &sums[0][0], sizeof sums[0]);
+    _tile_stored(1, &sums[0][1], sizeof sums[0]);
+    _tile_stored(2, &sums[16][0], sizeof sums[0]);
+    _tile_stored(3, &sums[16][1], sizeof sums[0]);
+}
+#else
+struct Registers {};
+
+inline void multiply(__m512 (&sums)[ROWS][2], const Pairs* left, const Pairs* right, Size row, Size pairs) {
+#pragma GCC unroll 8
+    for (int r = 0; r < ROWS; r++) sums[r][0] = sums[r][1] = __m512{};
+    for (Size k = 0; k < pairs; k++) {
         const __m512i b[2] = {_mm512_load_si512(right[k].line), _mm512_load_si512(right[k].line + 16)};
 #pragma GCC unroll 8
         for (int r = 0; r < ROWS; r++) {
-            const __m512i a = _mm512_set1_epi32(left[k].line[row % WIDTH + r]);
+            const __m512i a = _mm512_set1_epi32(left[k].line[row + r]);
             sums[r][0] = _mm512_dpbf16_ps(sums[r][0], (__m512bh)a, (__m512bh)b[0]);
             sums[r][1] = _mm512_dpbf16_ps(sums[r][1], (__m512bh)a, (__m512bh)b[1]);
         }
     }
+}
+#endif
+
+// ROWS x WIDTH of the result, which are summed in registers. `left` and `right` are the panels that hold them.
+inline void tile(const Product& job, const Pairs* left, const Pairs* right, Size row, Size column) {
+    const __mmask32 real = first(job.columns.count - column);
+    const __mmask16 halves[2] = {__mmask16(real), __mmask16(real >> 16)};
+    __m512 sums[ROWS][2], bias[2] = {};
+    multiply(sums, left, right, row % WIDTH, (job.depth + 1) / 2);
+    for (int n = 0; job.bias && n < 2; n++) bias[n] = _mm512_maskz_loadu_ps(halves[n], job.bias + column + 16 * n);
 #pragma GCC unroll 8
     for (int r = 0; r < ROWS; r++) {
         if (row + r >= job.rows.count) break;
         const Size at = (row + r) * job.columns.count + column;
+        const __m512 sum[2] = {sums[r][0] + bias[0], sums[r][1] + bias[1]};
         if (job.half) {
             uint16_t* out = static_cast<uint16_t*>(job.out) + at;
             __builtin_prefetch(out + 2 * WIDTH, 1, 2);
-            _mm512_mask_storeu_epi16(out, real, (__m512i)_mm512_cvtne2ps_pbh(sums[r][1], sums[r][0]));
+            _mm512_mask_storeu_epi16(out, real, (__m512i)_mm512_cvtne2ps_pbh(sum[1], sum[0]));
             continue;
         }
 #pragma GCC unroll 2
         for (int n = 0; n < 2; n++) {
             float* out = static_cast<float*>(job.out) + at + 16 * n;
-            _mm512_mask_storeu_ps(out, halves[n], sums[r][n] + _mm512_maskz_loadu_ps(job.add ? halves[n] : 0, out));
+            _mm512_mask_storeu_ps(out, halves[n], sum[n] + _mm512_maskz_loadu_ps(job.add ? halves[n] : 0, out));
         }
     }
 }
@@ -136,12 +189,13 @@ void emmt_product(const Product* given) {
     static thread_local std::vector<Pairs> scratch;
     scratch.resize(std::max<Size>(scratch.size(), size * (2 + (reused ? (columns + WIDTH - 1) / WIDTH : 1))));
     Pairs* const left = scratch.data();
+    [[maybe_unused]] const Registers registers;
     for (Size top = 0; top < rows; top += BLOCK) {
         const Size bottom = std::min(top + BLOCK, rows);
-        for (Size row = top; row < bottom; row += WIDTH) pack(left + (row - top) / WIDTH * size, job.rows, row, job.depth);
+        for (Size row = top; row < bottom; row += WIDTH) pack(left + (row - top) / WIDTH * size, job.rows, row, job.depth, AMX);
         for (Size column = 0; column < columns; column += WIDTH) {
             Pairs* right = left + size * (2 + (reused ? column / WIDTH : 0));
-            if (top == 0) pack(right, job.columns, column, job.depth);
+            if (top == 0) pack(right, job.columns, column, job.depth, false);
             for (Size row = top; row < bottom; row += ROWS) tile(job, left + (row - top) / WIDTH * size, right, row, column);
         }
     }

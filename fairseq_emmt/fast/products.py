@@ -21,9 +21,11 @@ class _Product(Structure):
 
 @functools.cache
 def _library() -> ctypes.CDLL | None:
-    # With AMX, torch has far faster instructions than ours.
-    suited = torch.cpu._is_avx512_bf16_supported() and not torch.cpu._is_amx_tile_supported()
-    return native.open_library("_products") if suited and native.build() == "avx512" else None
+    if not (torch.cpu._is_avx512_bf16_supported() and native.build() == "avx512"):
+        return None
+    # Linux lets a process use AMX only once it has asked.
+    amx = torch.cpu._is_amx_tile_supported() and torch.cpu._init_amx()
+    return native.open_library("_products_amx" if amx else "_products")
 
 
 def available() -> bool:
