@@ -54,6 +54,14 @@ def public(scenes, tmp_path_factory):
     return functools.cache(lambda name: save_model(name, scenes, *map(tmp_path_factory.mktemp, ("parts", name))))
 
 
+@pytest.fixture(scope="session")
+def image_text(scenes, tmp_path_factory):
+    """Likewise for `siglip` and `clip`."""
+    from public_models import save_image_text_model
+
+    return functools.cache(lambda name: save_image_text_model(name, scenes, tmp_path_factory.mktemp(name)))
+
+
 @pytest.fixture
 def toy_copy(toy, tmp_path):
     return shutil.copytree(toy, tmp_path / "corpus")

@@ -3,6 +3,7 @@
 import json
 
 import sentencepiece
+import tokenizers
 import torch
 import transformers
 
@@ -72,4 +73,25 @@ def save_model(name, scenes, scratch, folder):
             model.final_logits_bias.normal_()
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+    return folder
+
+
+def save_image_text_model(name, scenes, folder):
+    """`siglip` or `clip`, with a vocabulary of single letters."""
+    letters = ["<pad>", "<unk>", *sorted(set("".join(lines(scenes / "train.de")))), "</s>"]
+    core = tokenizers.Tokenizer(tokenizers.models.BPE({c: n for n, c in enumerate(letters)}, [], unk_token="<unk>"))
+    core.post_processor = tokenizers.processors.TemplateProcessing("$A </s>", None, [("</s>", len(letters) - 1)])
+    transformers.PreTrainedTokenizerFast(tokenizer_object=core, pad_token="<pad>").save_pretrained(folder)
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2}
+    ids = {"vocab_size": len(letters), "pad_token_id": 0, "bos_token_id": 0, "eos_token_id": len(letters) - 1}
+    config = transformers.AutoConfig.for_model(
+        name, text_config=sizes | ids, vision_config=sizes | {"image_size": 16, "patch_size": 8}
+    )
+    torch.manual_seed(1)
+    model = transformers.AutoModel.from_config(config)
+    torch.nn.init.constant_(model.logit_scale, 2)
+    model.save_pretrained(folder)
+    size = {"height": 16, "width": 16}
+    processor = transformers.SiglipImageProcessor if name == "siglip" else transformers.CLIPImageProcessor
+    processor(size=size, crop_size=size).save_pretrained(folder)
     return folder

@@ -1,6 +1,5 @@
 """`emmt bench train`: stock `fairseq-train` and the tuned step, one after the other on the same batches."""
 
-import json
 import logging
 import os
 import shlex
@@ -17,6 +16,7 @@ import torch
 
 from fairseq_emmt.bench.synthetic import generate_corpus
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.experiment.logs import update_in
 from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.experiment.training import TRAINER, start_training, train_arguments
 from fairseq_emmt.fast.device import best_device, uses_bf16
@@ -142,8 +142,7 @@ def _time(arguments: list[str], skipped: int, threads: int, module: str) -> Timi
     with start_training(arguments, subprocess.PIPE, threads, module) as child:
         for line in child.stdout or ():
             tail.append(line.strip())
-            if "| train_inner |" in line:
-                log = json.loads(line.partition("| train_inner |")[2])
+            if log := update_in(line):
                 if int(log["num_updates"]) >= skipped:
                     marks.append((time.perf_counter(), round(float(log["wpb"]) * _LOG_INTERVAL)))
             elif "| fairseq_emmt.fast.step |" in line:

@@ -7,7 +7,7 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from fairseq_emmt.cli.deploy import add_model_options
+from fairseq_emmt.cli.deploy import RERANK_OPTIONS, add_model_options, add_rerank_options
 from fairseq_emmt.cli.fusion import add_plugin_option, load_given_plugin
 from fairseq_emmt.cli.parsing import add_command, given, refuse_options
 from fairseq_emmt.cli.scores import add_meteor_options
@@ -163,9 +163,10 @@ def _add_contrastive(analyses: Any) -> None:
     parser = add_command(analyses, "contrastive", _contrastive, summary, *_EXAMPLES["contrastive"])
     add = parser.add_argument
     add("folder", nargs="?", metavar="DIR", help="holds src.LANG, correct.LANG and incorrect.LANG, as raw text")
-    add("--path", metavar="CHECKPOINT", help="or a run folder")
+    add("--path", metavar="MODEL", help="anything that `emmt translate` takes")
     add_model_options(parser)
     add("--images", metavar="DIR", help="holds the files that img.order names (default: DIR/images)")
+    add_rerank_options(parser)
     add_plugin_option(parser)
     add("--perplexities", nargs=2, metavar=("CORRECT", "INCORRECT"), help="instead: any model's, one a line")
     add("--json", action="store_true")
@@ -176,7 +177,7 @@ def _contrastive(args: Namespace) -> None:
 
     if (args.folder is None) == (args.perplexities is None):
         raise InputError("give either DIR with --path, or --perplexities")
-    options = ("corpus", "subword_model", "images")
+    options = ("corpus", "subword_model", "images", *RERANK_OPTIONS)
     if args.folder is None:
         refuse_options(args, "--perplexities", "path", "plugin", *options)
         result = contrastive_of_perplexities(*args.perplexities)

@@ -12,6 +12,8 @@ from fairseq_emmt.errors import InputError
 
 logger = logging.getLogger(__name__)
 
+RERANK_OPTIONS = ("rerank", "rerank_model", "rerank_weight")
+
 
 def add_commands(commands: Any) -> None:
     _add_export(commands)
@@ -24,6 +26,18 @@ def add_model_options(parser: ArgumentParser) -> None:
     add("--subword-model", metavar="FILE", help="for a corpus made --from-bin: its SentencePiece model or BPE codes")
 
 
+def _add_languages(parser: ArgumentParser) -> None:
+    parser.add_argument("-s", "--source-lang", metavar="LANG", help="for a public model")
+    parser.add_argument("-t", "--target-lang", metavar="LANG")
+
+
+def add_rerank_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument
+    add("--rerank", action="store_true", help="let each sentence's image choose among its translations")
+    add("--rerank-model", metavar="NAME", help="an image-text model of transformers (default: SigLIP 2)")
+    add("--rerank-weight", type=float, metavar="W", help="how much the image counts (default: 0.1)")
+
+
 def _add_export(commands: Any) -> None:
     parser = add_command(
         commands,
@@ -34,8 +48,9 @@ def _add_export(commands: Any) -> None:
         "export runs/experiment/emmt/seed1 -o model --int8",
     )
     add = parser.add_argument
-    add("checkpoint", metavar="CHECKPOINT_OR_RUN")
+    add("checkpoint", metavar="CHECKPOINT_OR_RUN", help="or a public model")
     add("-o", "--output", required=True, metavar="MODEL")
+    _add_languages(parser)
     add_model_options(parser)
     add_plugin_option(parser)
     add("--int8", action="store_true", help="quantise the CTranslate2 weights: smaller, often faster, a little worse")
@@ -47,7 +62,7 @@ def _export(args: Namespace) -> None:
     from fairseq_emmt.deploy.export import export_model
 
     load_given_plugin(args)
-    options = given(args, "corpus", "subword_model", "int8", "shortlist", "overwrite")
+    options = given(args, "source_lang", "target_lang", "corpus", "subword_model", "int8", "shortlist", "overwrite")
     meta = export_model(args.checkpoint, args.output, **options).meta
     parts = [
         "a folder of transformers" if meta["architecture"] == "transformers" else f"fairseq's {meta['architecture']}"
@@ -66,16 +81,16 @@ def _add_translate(commands: Any) -> None:
         "translate model < captions.en > captions.de",
         "translate google-t5/t5-small -s en -t de < captions.en",
         "translate checkpoints/checkpoint_best.pt --pretokenized < corpus/text/valid.en",
-        "translate runs/fusion/gated/seed1 --images captions.images --image-dir photos < captions.en",
+        "translate model --rerank --images captions.images --image-dir photos < captions.en",
     )
     add = parser.add_argument
-    add("model", metavar="MODEL", help="an exported folder, a checkpoint, a run folder or a public model")
-    add("-s", "--source-lang", metavar="LANG", help="for a public model")
-    add("-t", "--target-lang", metavar="LANG")
+    add("model", metavar="MODEL", help="an export, a checkpoint, a run folder, a public model, or a.pt:b.pt")
+    _add_languages(parser)
     add_model_options(parser)
     add("--pretokenized", action="store_true", help="read and write one sentence a line, as the corpus's text/ has")
-    add("--images", type=Path, metavar="LIST", help="for a model that reads images: a file name or `-` for each line")
+    add("--images", type=Path, metavar="LIST", help="for --rerank or a fusion model: a file name or `-` for each line")
     add("--image-dir", type=Path, metavar="DIR", help="where those files are (default: beside the list)")
+    add_rerank_options(parser)
     add_plugin_option(parser)
     add("--beam", type=int, metavar="N", help="default: 5")
     add("--length-penalty", "--lenpen", type=float, metavar="X", help="above 1 favours longer output (default: 1)")
@@ -88,14 +103,16 @@ def _translate(args: Namespace) -> None:
     from fairseq_emmt.deploy.stream import translate_stream
     from fairseq_emmt.deploy.translator import Translator
 
-    search = given(args, "beam", "length_penalty", "shortlist", "threads", "device")
+    if args.rerank and args.images is None:
+        raise InputError("--rerank needs --images LIST, with an image or `-` for each line")
+    search = given(args, "beam", "length_penalty", "shortlist", "threads", "device", *RERANK_OPTIONS)
     load_given_plugin(args)
     model = given(args, "source_lang", "target_lang", "corpus", "subword_model", "pretokenized")
     translator = Translator.load(args.model, **model, **search)
     if translator.needs_images and args.images is None:
         raise InputError(f"{args.model} translates with an image; give --images LIST, with one for each line")
     if args.images is not None and not translator.needs_images:
-        logger.warning(f"{args.model} reads no image, so --images changes nothing")
+        logger.warning(f"{args.model} reads no image, so --images changes nothing without --rerank")
     source: Any = sys.stdin.buffer
     target: Any = getattr(sys.stdout.buffer, "raw", sys.stdout.buffer)  # a buffer would repeat a failed write at exit
     translate_stream(translator, source, target, "standard input", args.images, args.image_dir)

@@ -1,80 +1,59 @@
 """A trained model on contrastive pairs in the layout of CoMMuTE (Futeral et al. 2023)."""
 
-from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-import torch
 from tqdm import tqdm
 
-from fairseq_emmt.deploy.trained import Trained
+from fairseq_emmt.deploy.models import is_public
+from fairseq_emmt.deploy.translator import Translator
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.contrastive import Contrastive
-from fairseq_emmt.formats.fusion import fusion_of
 from fairseq_emmt.formats.text import read_lines, squeeze
 
 
 def contrastive_of_model(
-    folder: Path | str,
-    checkpoint: Path | str,
-    *,
-    corpus: Path | str | None = None,
-    subword_model: Path | str | None = None,
-    images: Path | str | None = None,
+    folder: Path | str, checkpoint: Path | str, *, images: Path | str | None = None, **options: Any
 ) -> Contrastive:
     """Score the raw text of `src.LANG`, `correct.LANG` and `incorrect.LANG` in `folder`.
 
-    A model that reads images gets those that `img.order` names, from `images` or else from the subfolder of that name.
+    `checkpoint` and `options` are as for `Translator.load`. A translator that needs images gets those that `img.order`
+    names, from `images` or else from the subfolder of that name.
     """
-    trained, root = Trained(checkpoint, corpus, subword_model), Path(folder)
-    if (inner := root / f"{trained.source_lang}-{trained.target_lang}").is_dir():
+    root = Path(folder)
+    if is_public(Path(checkpoint), ["any"]):
+        options = _languages_of(root) | options
+    translator = Translator.load(checkpoint, **options)
+    source_lang, target_lang = translator.languages
+    if (inner := root / f"{source_lang}-{target_lang}").is_dir():
         root = inner
-    paths = [root / f"src.{trained.source_lang}"]
-    paths += [root / f"{name}.{trained.target_lang}" for name in ("correct", "incorrect")]
+    paths = [root / f"src.{source_lang}", root / f"correct.{target_lang}", root / f"incorrect.{target_lang}"]
     texts = [_read_sentences(path) for path in paths]
     for path, text in zip(paths, texts, strict=True):
         if len(text) != len(texts[0]):
             raise InputError(f"{path} has {len(text)} lines but {paths[0]} has {len(texts[0])}")
-    pictures = None
-    if (fusion := fusion_of(trained.args)) and fusion.needs_image:
+    pictures: list[Path | None] = [None] * len(texts[0])
+    if translator.needs_images:
         from fairseq_emmt.deploy.pictures import find_images
 
         pictures = find_images(root / "img.order", Path(images or root / "images"), len(texts[0]), str(paths[0]))
-    return Contrastive.of(*zip(*perplexities(trained, list(zip(*texts, strict=True)), pictures, root), strict=True))
+    losses, items = [], list(zip(*texts, pictures, strict=True))
+    for line, (source, correct, incorrect, image) in enumerate(tqdm(items, "score", unit="item", delay=2), 1):
+        try:
+            losses.append([-score for score in translator.score(source, [correct, incorrect], image)])
+        except InputError as error:
+            raise InputError.at(root, line, str(error)) from None
+    return Contrastive.of(*zip(*losses, strict=True))
 
 
-@torch.inference_mode()
-def perplexities(
-    trained: Trained,
-    items: Sequence[Sequence[str]],
-    images: Sequence[Path | None] | None = None,
-    name: object = "the input",
-) -> list[list[float]]:
-    """For each raw source followed by its translations, their perplexities a token, with `</s>`.
-
-    Each is scored alone, since a batch would change the last digits, and so the winner of a near tie.
-    """
-    model, reader = trained.model.eval(), None if images is None else trained.picture_reader()
-
-    def encode(side: int, sentence: str, line: int) -> torch.Tensor:
-        """(1, length)"""
-        dictionary, limit = trained.dictionaries[side], trained.max_positions[side] - 1
-        if len(pieces := trained.tokenizers[side].encode(sentence)) > limit:
-            raise InputError.at(name, line, f"{len(pieces):,} subwords, over this model's limit of {limit:,}")
-        return torch.tensor([[*map(dictionary.index, pieces), dictionary.eos()]])
-
-    found = []
-    for line, (source, *translations) in enumerate(tqdm(items, "score", unit="item", delay=2), 1):
-        tokens, values = encode(0, source, line), []
-        inputs: dict[str, Any] = {"src_tokens": tokens, "src_lengths": torch.tensor([tokens.size(1)])}
-        if reader is not None and images is not None:
-            inputs |= reader.read([trained.tokenizers[0].tokenize(source)], [images[line - 1]])
-        encoded = model.encoder(**inputs)
-        for target in (encode(1, translation, line) for translation in translations):
-            output = model.decoder(target.roll(1, 1), encoder_out=encoded)  # `</s>` comes first, as in training
-            log_probs = model.get_normalized_probs(output, log_probs=True)  # (1, length, vocabulary)
-            values.append(float(log_probs.gather(2, target[..., None]).mean().neg().exp()))
-        found.append(values)
+def _languages_of(root: Path) -> dict[str, str]:
+    """A public model may have many, so the files say which are meant."""
+    found = {}
+    for option, stem in (("source_lang", "src"), ("target_lang", "correct")):
+        paths = [*root.glob(f"{stem}.*")] or [*root.glob(f"*-*/{stem}.*")]
+        if len(langs := {path.suffix[1:] for path in paths}) != 1:
+            raise InputError(f"{root} has {len(paths)} files {stem}.LANG; name the folder of one pair of languages")
+        found[option] = langs.pop()
     return found
 
 

@@ -2,14 +2,18 @@
 
 import json
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
+from typing import Any
 
 import ctranslate2
+import numpy as np
 
 from fairseq_emmt.deploy.search import (
+    FORCED_SENTENCES,
     GREEDY_MARGIN,
     NO_SHORTLIST,
+    Images,
     Output,
     Pieces,
     Search,
@@ -41,9 +45,12 @@ class CT2Engine:
         self._shortlist = search.shortlist and (folder / SHORTLIST).is_file()
         if search.shortlist and not self._shortlist:
             logger.warning(NO_SHORTLIST)
-        self.vocabulary = json.loads(next(folder.glob("s*_vocabulary.json")).read_bytes())  # shared, or source
+        self.vocabulary, self.target_vocabulary = (
+            json.loads(next(folder.glob(f"{side}*_vocabulary.json")).read_bytes()) for side in ("s", "[st][ha]")
+        )  # shared, or else source and target
+        self.target_ids = {piece: number for number, piece in enumerate(self.target_vocabulary)}
 
-    def translate(self, sources: Sequence[Pieces]) -> list[Output]:
+    def translate(self, sources: Sequence[Pieces], images: Images = None) -> list[Output]:
         found = self._decode(sources, self._search.beam)
         if self._search.beam > 1:
             unlikely = [position for position, best in enumerate(found) if best.log_probability < -GREEDY_MARGIN]
@@ -51,19 +58,39 @@ class CT2Engine:
                 found[position] = rescue(found[position], greedy)
         return found
 
-    def _decode(self, sources: Sequence[Pieces], beam: int) -> list[Output]:
+    def complete(self, sources: Sequence[Pieces], prefixes: Sequence[Pieces], images: Images = None) -> list[Output]:
+        return self._decode(sources, 1, prefixes)
+
+    def distributions(
+        self, sources: Sequence[Pieces], targets: Sequence[Pieces], images: Images = None
+    ) -> Iterator[np.ndarray]:
+        for start in range(0, len(sources), FORCED_SENTENCES):
+            batch = slice(start, start + FORCED_SENTENCES)
+            forced = [[*self._prefix, *target] for target in targets[batch]]
+            options = {"max_decoding_length": max(map(len, forced)) + 1, "min_decoding_length": 0}
+            results = self._run(sources[batch], forced, beam_size=1, return_logits_vocab=True, **options)
+            for pieces, result in zip(forced, results, strict=True):
+                steps = result.logits[0][len(self._prefix) : len(pieces) + 1]
+                table = np.stack([np.array(step.to_device(ctranslate2.Device.cpu), np.float32) for step in steps])
+                table -= table.max(1, keepdims=True)
+                yield table - np.log(np.exp(table).sum(1, keepdims=True))
+
+    def _run(self, sources: Sequence[Pieces], prefixes: list[Pieces], **options: Any) -> list[Any]:
+        framed = [[*self._before, *source, *self._after] for source in sources]
+        return self._model.translate_batch(framed, prefixes if any(prefixes) else None, max_input_length=0, **options)
+
+    def _decode(self, sources: Sequence[Pieces], beam: int, prefixes: Sequence[Pieces] = ()) -> list[Output]:
         pending: dict[int, tuple[ctranslate2.AsyncTranslationResult, int]] = {}
-        for batch, limit in length_batches(sources, self._max_length, BATCH_SENTENCES):
-            results = self._model.translate_batch(
-                [[*self._before, *sources[position], *self._after] for position in batch],
-                [self._prefix] * len(batch) if self._prefix else None,
+        for batch, limit in length_batches(sources, self._max_length, BATCH_SENTENCES * (1 + 3 * bool(prefixes))):
+            results = self._run(
+                [sources[position] for position in batch],
+                [self._prefix + (prefixes[position] if prefixes else []) for position in batch],
                 beam_size=beam,
                 num_hypotheses=beam,
                 length_penalty=_SHORTEST_FIRST,
                 return_scores=True,
-                max_input_length=0,
                 max_decoding_length=limit + len(self._prefix),
-                use_vmap=self._shortlist,
+                use_vmap=self._shortlist and not prefixes,
                 asynchronous=True,
             )
             pending |= {position: (result, limit) for position, result in zip(batch, results, strict=True)}

@@ -8,9 +8,10 @@ from typing import Any
 
 from fairseq_emmt.core.tokenizer import model_file
 from fairseq_emmt.deploy.locate import find_checkpoint
+from fairseq_emmt.deploy.models import check_languages, is_public
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.exports import CTRANSLATE2, META, TRANSFORMERS, Export, exported_files
-from fairseq_emmt.formats.files import hash_file, move_folder, work_folder
+from fairseq_emmt.formats.files import hash_file, hash_value, move_folder, work_folder
 from fairseq_emmt.formats.meta import write_meta
 from fairseq_emmt.formats.steps import up_to_date
 
@@ -21,25 +22,33 @@ def export_model(
     checkpoint: Path | str,
     output: Path | str,
     *,
+    source_lang: str | None = None,
+    target_lang: str | None = None,
     corpus: Path | str | None = None,
     subword_model: Path | str | None = None,
     int8: bool = False,
     shortlist: bool = False,
     overwrite: bool = False,
 ) -> Export:
-    """Export a checkpoint or a run folder. `corpus` and `subword_model` are as for `Translator.load`."""
-    path, root = find_checkpoint(Path(checkpoint)), Path(output)
+    """Export a checkpoint, a run folder or a public model. The first four options are as for `Translator.load`."""
+    langs, root = (source_lang, target_lang), Path(output)
+    public = is_public(Path(checkpoint), langs)
+    path = Path(checkpoint) if public else find_checkpoint(Path(checkpoint))
+    files = sorted(filter(Path.is_file, path.glob("*")))
+    origin = hash_value([str(path), langs, *map(hash_file, files)]) if public else hash_file(path)
     subwords = None if subword_model is None else hash_file(Path(subword_model))
-    request = {"checkpoint": hash_file(path), "subword_model": subwords, "int8": int8, "shortlist": shortlist}
+    request = {"checkpoint": origin, "subword_model": subwords, "int8": int8, "shortlist": shortlist}
     if (root / META).is_file() and not overwrite:
         return _same_export(root, request)
     refuse_other_files(root, [path, subword_model])
 
     # These import torch, which a finished export should not wait for.
     from fairseq_emmt.deploy.convert import write_models
+    from fairseq_emmt.deploy.pretrained import Untouched
     from fairseq_emmt.deploy.trained import Trained
 
-    trained = Trained(path, corpus, subword_model)
+    trained = Untouched(str(path), langs) if public else Trained(path, corpus, subword_model)
+    check_languages(path, langs, trained.tokenizers)
     languages = {tokenizer.lang: tokenizer.settings for tokenizer in trained.tokenizers}
     target = root.resolve()
     with work_folder(target.with_name(f".{target.name}.partial"), request) as work:

@@ -1,9 +1,11 @@
 """Decoding with fairseq's own search, for any checkpoint."""
 
 import logging
-from collections.abc import Callable, Sequence
+import math
+from collections.abc import Iterator, Sequence
 from typing import Any
 
+import numpy as np
 import torch
 from fairseq.data import Dictionary
 from fairseq.data.data_utils import collate_tokens
@@ -11,7 +13,17 @@ from fairseq.sequence_generator import SequenceGenerator
 
 from fairseq_emmt import register
 from fairseq_emmt.core.checkpoint import Checkpoint
-from fairseq_emmt.deploy.search import NO_SHORTLIST, Output, Pieces, Search, choose, length_batches, rescue
+from fairseq_emmt.deploy.search import (
+    FORCED_SENTENCES,
+    NO_SHORTLIST,
+    Images,
+    Output,
+    Pieces,
+    Search,
+    choose,
+    length_batches,
+    rescue,
+)
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.fast.search import BatchedSearch
 from fairseq_emmt.formats.exports import CHECKPOINT, Export
@@ -22,47 +34,85 @@ BATCH_SENTENCES = 64
 
 
 class FairseqEngine:
-    def __init__(self, model: Any, search: Search) -> None:
+    """Several `models` are an ensemble, with the mean of their probabilities."""
+
+    def __init__(self, models: Sequence[Any], search: Search) -> None:
         if search.device == "cuda" and not torch.cuda.is_available():
             raise InputError("--device cuda: torch finds no GPU")
         if search.threads is not None:
             torch.set_num_threads(search.threads)
         if search.shortlist:
             logger.warning(NO_SHORTLIST)
-        self._model, self._search = model.to(search.device), search
-        self.vocabulary = model.encoder.dictionary.symbols
+        self._models, self._search = [model.to(search.device).eval() for model in models], search
+        self._source, self._target = models[0].encoder.dictionary, models[0].decoder.dictionary
+        self._max_length = min(model.max_decoder_positions() for model in models) - 1
+        self.vocabulary, self.target_vocabulary = self._source.symbols, self._target.symbols
+        self.target_ids = self._target.indices
 
     @classmethod
     def from_export(cls, export: Export, search: Search) -> "FairseqEngine":
         langs = export.meta["source_lang"], export.meta["target_lang"]
         dictionaries = [Dictionary.load(str(export.checked(f"dict.{lang}.txt"))) for lang in langs]
         register()
-        return cls(Checkpoint(export.checked(CHECKPOINT)).translator(dictionaries), search)
+        return cls([Checkpoint(export.checked(CHECKPOINT)).translator(dictionaries)], search)
 
-    def translate(self, sources: Sequence[Pieces], images: Callable[[list[int]], dict] | None = None) -> list[Output]:
-        """`images` gives the rest of `net_input` for the sources at some positions."""
-        source, device, beam = self._model.encoder.dictionary, self._search.device, self._search.beam
+    def translate(self, sources: Sequence[Pieces], images: Images = None) -> list[Output]:
         outputs: dict[int, Output] = {}
-        for batch, limit in length_batches(sources, self._model.max_decoder_positions() - 1, BATCH_SENTENCES):
-            rows = [torch.tensor([*map(source.index, sources[position]), source.eos()]) for position in batch]
-            net_input = {
-                "src_tokens": collate_tokens(rows, source.pad(), left_pad=True),
-                "src_lengths": torch.tensor([len(row) for row in rows]),
-                **(images(batch) if images else {}),
-            }
-            sample = {"net_input": {name: tensor.to(device) for name, tensor in net_input.items()}}
-            found = self._decode(sample, beam, limit)
-            if beam > 1:
-                found = list(map(rescue, found, self._decode(sample, 1, limit)))
+        for batch, limit in length_batches(sources, self._max_length, BATCH_SENTENCES):
+            net_input = self._net_input(sources, batch, images)
+            found = self._decode(net_input, self._search.beam, limit)
+            if self._search.beam > 1:
+                found = list(map(rescue, found, self._decode(net_input, 1, limit)))
             outputs.update(zip(batch, found, strict=True))
         return [outputs[position] for position in range(len(sources))]
 
-    def _decode(self, sample: dict[str, Any], beam: int, limit: int) -> list[Output]:
-        def output(found: dict[str, Any]) -> Output:
-            pieces = [target[token] for token in found["tokens"][:-1].tolist()]
-            return Output(len(pieces) < limit, float(found["score"]), pieces)
+    def complete(self, sources: Sequence[Pieces], prefixes: Sequence[Pieces], images: Images = None) -> list[Output]:
+        outputs: dict[int, Output] = {}
+        for batch, limit in length_batches(sources, self._max_length, 2 * BATCH_SENTENCES, 4096):
+            found = self._decode(self._net_input(sources, batch, images), 1, limit, [prefixes[n] for n in batch])
+            outputs.update(zip(batch, found, strict=True))
+        return [outputs[position] for position in range(len(sources))]
 
-        target = self._model.decoder.dictionary
-        generator = SequenceGenerator([self._model], target, beam_size=beam, max_len_b=limit, normalize_scores=False)
-        beams = BatchedSearch.replacing(generator).generate([self._model], sample)
-        return [choose(map(output, found), self._search.length_penalty) for found in beams]
+    def distributions(
+        self, sources: Sequence[Pieces], targets: Sequence[Pieces], images: Images = None
+    ) -> Iterator[np.ndarray]:
+        for start in range(0, len(sources), FORCED_SENTENCES):
+            batch = list(range(len(sources))[start : start + FORCED_SENTENCES])
+            net_input = self._net_input(sources, batch, images)
+            tokens = self._tokens(self._target, [["</s>", *targets[position]] for position in batch], False)
+            with torch.inference_mode():
+                outputs = [model.decoder(tokens, encoder_out=model.encoder(**net_input)) for model in self._models]
+                each = [model.get_normalized_probs(one, True) for model, one in zip(self._models, outputs, strict=True)]
+                tables = each[0] if len(each) == 1 else torch.stack(each).logsumexp(0) - math.log(len(each))
+            for position, table in zip(batch, tables.cpu().numpy(), strict=True):
+                yield table[: len(targets[position]) + 1]
+
+    def _tokens(self, dictionary: Dictionary, sentences: Sequence[Pieces], left_pad: bool) -> torch.Tensor:
+        """(sentences, length)"""
+        rows = [torch.tensor([*map(dictionary.index, pieces)]) for pieces in sentences]
+        return collate_tokens(rows, dictionary.pad(), left_pad=left_pad).to(self._search.device)
+
+    def _net_input(self, sources: Sequence[Pieces], batch: list[int], images: Images) -> dict[str, Any]:
+        net_input = {
+            "src_tokens": self._tokens(self._source, [[*sources[position], "</s>"] for position in batch], True),
+            "src_lengths": torch.tensor([len(sources[position]) + 1 for position in batch]),
+            **(images(batch) if images else {}),
+        }
+        return {name: tensor.to(self._search.device) for name, tensor in net_input.items()}
+
+    def _decode(
+        self, net_input: dict[str, Any], beam: int, limit: int, prefixes: Sequence[Pieces] = ()
+    ) -> list[Output]:
+        def output(found: dict[str, Any], given: int) -> Output:
+            pieces = [self._target[token] for token in found["tokens"][:-1].tolist()]
+            return Output(len(pieces) < limit, float(found["score"] - found["positional_scores"][:given].sum()), pieces)
+
+        generator = SequenceGenerator(self._models, self._target, beam, max_len_b=limit, normalize_scores=False)
+        forced = self._tokens(self._target, prefixes, False) if prefixes else None
+        beams = BatchedSearch.replacing(generator).generate(
+            self._models, {"net_input": net_input}, prefix_tokens=forced
+        )
+        return [
+            choose((output(one, len(prefix)) for one in found), self._search.length_penalty)
+            for found, prefix in zip(beams, prefixes or [[]] * len(beams), strict=True)
+        ]

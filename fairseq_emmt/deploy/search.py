@@ -2,9 +2,11 @@
 
 import itertools
 import math
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
 
 from fairseq_emmt.errors import InputError
 
@@ -17,6 +19,9 @@ GREEDY_MARGIN = math.log(10)
 NO_SHORTLIST = "this model has no shortlist, so all its vocabulary is searched; `emmt export --shortlist` looks for one"
 
 Pieces = list[str]
+# For a model that reads images: from the positions of a batch's sources to the rest of its `net_input`.
+Images = Callable[[list[int]], dict[str, Any]] | None
+FORCED_SENTENCES = 16  # in a batch whose scores are kept for the whole vocabulary
 
 
 @dataclass(frozen=True)
@@ -47,11 +52,22 @@ class Output(NamedTuple):
 
 
 class Engine(Protocol):
-    vocabulary: list[str]
-    """The source pieces."""
+    """Each method answers for its sources in their order. No source is empty."""
 
-    def translate(self, sources: Sequence[Pieces]) -> list[Output]:
-        """The best output for each source, in order. No source is empty."""
+    vocabulary: list[str]
+    target_vocabulary: list[str]
+    target_ids: dict[str, int]
+
+    def translate(self, sources: Sequence[Pieces], images: Images = None) -> list[Output]:
+        """The best output."""
+
+    def complete(self, sources: Sequence[Pieces], prefixes: Sequence[Pieces], images: Images = None) -> list[Output]:
+        """The greedy output that begins with a prefix, and the log-probability of what follows that."""
+
+    def distributions(
+        self, sources: Sequence[Pieces], targets: Sequence[Pieces], images: Images = None
+    ) -> Iterator[np.ndarray]:
+        """The log-probabilities (length + 1, target vocabulary) at each piece of a target, and after its last."""
 
 
 def choose(found: Iterable[Output], length_penalty: float) -> Output:

@@ -6,6 +6,8 @@ from io import BufferedIOBase
 from pathlib import Path
 from typing import BinaryIO
 
+from tqdm import tqdm
+
 from fairseq_emmt.deploy.translator import MAX_CHARACTERS, TooLong, Translator
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.text import decode_lines
@@ -14,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 _BLOCK_BYTES = 1 << 16
 _MAX_LINE_BYTES = 4 * MAX_CHARACTERS
-_LINES_WITH_IMAGES = 256
+_LINES_WITH_IMAGES = 64
 
 _Block = tuple[list[str], list[Path | None] | None]
 
@@ -59,8 +61,10 @@ def _with_images(source: BufferedIOBase, name: str, image_list: Path, folder: Pa
     paths = find_images(image_list, folder, sentences, name) + [None] * (len(lines) - sentences)
     if without := sum(path is None and bool(line.strip()) for path, line in zip(paths, lines, strict=True)):
         logger.warning(f"{without:,} of {len(lines):,} sentences have no image")
-    for start in range(0, len(lines), _LINES_WITH_IMAGES):
-        yield lines[start : start + _LINES_WITH_IMAGES], paths[start : start + _LINES_WITH_IMAGES]
+    with tqdm(desc="translate", total=len(lines), unit="line", delay=2) as progress:
+        for start in range(0, len(lines), _LINES_WITH_IMAGES):
+            yield (block := lines[start : start + _LINES_WITH_IMAGES]), paths[start : start + _LINES_WITH_IMAGES]
+            progress.update(len(block))
 
 
 def line_blocks(source: BufferedIOBase, name: object) -> Iterator[list[str]]:

@@ -1,26 +1,29 @@
 """`emmt translate`: raw sentences in, raw sentences out."""
 
-import importlib.util
 import logging
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-from fairseq_emmt.core.tokenizer import Tokenizer, normalize
-from fairseq_emmt.deploy.carrying import Carrier, hide, restore
-from fairseq_emmt.deploy.search import Engine, Output, Pieces, Search
+from tqdm import tqdm
+
+from fairseq_emmt.core.tokenizer import normalize
+from fairseq_emmt.deploy.carrying import Carrier, Span, hide, restore
+from fairseq_emmt.deploy.models import Model, check_languages, open_model
+from fairseq_emmt.deploy.rerank import Candidate, Reranker, branches
+from fairseq_emmt.deploy.search import Images, Output, Pieces, Search
 from fairseq_emmt.deploy.sentences import join_sentences, respell, split_sentences
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.formats.exports import CHECKPOINT, CTRANSLATE2, META, Export
 from fairseq_emmt.formats.text import squeeze
 
 logger = logging.getLogger(__name__)
 
 MAX_CHARACTERS = 100_000
 
+_STEP = 64  # sentences for each thread between two steps of a progress bar
 _NO_TEXT = re.compile(r"<(0x..|/?s|pad|blank|unk)>")  # a byte of an unseen character, or a symbol
 
 
@@ -34,11 +37,14 @@ class TooLong(InputError):
 
 @dataclass
 class _Sentence:
-    """`text` is as the corpus would store it. With no `pieces`, it is the output."""
+    """`text` is as the corpus would store it, and `pieces` what the model reads. With none, the text is the output."""
 
     line: int
     text: str
     pieces: Pieces
+    image: Path | None = None
+    spans: list[Span] = field(default_factory=list)
+    output: Output = field(default_factory=lambda: Output(True, 0, []))
 
 
 class Translator:
@@ -48,27 +54,24 @@ class Translator:
     ['Ein Hund rennt am Strand.']
     """
 
-    def __init__(
-        self,
-        engine: Engine,
-        tokenizers: Sequence[Tokenizer],
-        max_positions: int,
-        pretokenized: bool = False,
-        pictures: Any = None,
-        carrying: str | None = None,
-    ) -> None:
-        self._engine, self._pretokenized, self._pictures = engine, pretokenized, pictures
-        self._source, self._target = tokenizers
-        self._max_source = max_positions - 1
-        self._known = {piece for piece in engine.vocabulary if not _NO_TEXT.fullmatch(piece)}
+    def __init__(self, model: Model, search: Search, pretokenized: bool, reranker: Reranker | None) -> None:
+        self._engine, self._pictures, self._reranker = model.engine, model.pictures, reranker
+        self._source, self._target = model.tokenizers
+        self._max_source, self._max_target = (limit - 1 for limit in model.max_positions)
+        self._pretokenized, self._step = pretokenized, _STEP * (search.threads or 1)
+        self._known = {piece for piece in self._engine.vocabulary if not _NO_TEXT.fullmatch(piece)}
         characters = "".join(self._known)
         self._alphabet = set(characters + characters.upper())
-        carries = carrying and not (pretokenized or pictures)
-        self._carrier = Carrier(self._source, set(characters), carrying == "taught") if carries else None
+        carries = model.carrying and not (pretokenized or model.pictures)
+        self._carrier = Carrier(self._source, set(characters), model.carrying == "taught") if carries else None
 
     @property
     def needs_images(self) -> bool:
-        return self._pictures is not None
+        return self._pictures is not None or self._reranker is not None
+
+    @property
+    def languages(self) -> tuple[str, str]:
+        return self._source.lang, self._target.lang
 
     @classmethod
     def load(
@@ -85,80 +88,24 @@ class Translator:
         shortlist: bool = False,
         threads: int | None = None,
         device: str = "cpu",
+        rerank: bool = False,
+        rerank_model: str | None = None,
+        rerank_weight: float | None = None,
     ) -> "Translator":
-        """Open an exported folder, a checkpoint, a run folder or, given its two languages, a public model.
+        """Open an exported folder, a run folder, checkpoints joined by `:` or, given its languages, a public model.
 
         `corpus` and `subword_model` are for a checkpoint that lacks its dictionaries or its subwords. With
         `pretokenized`, a line is one sentence, in and out as the corpus's `text/` has it. `shortlist` searches
-        only an export's shortlist, which is faster, but makes a translation depend on the other lines.
+        only an export's shortlist, which is faster, but makes a translation depend on the other lines. With `rerank`,
+        each line's image chooses among several translations.
         """
         path, search = Path(path), Search(beam, length_penalty, threads, device, shortlist)
         langs = source_lang, target_lang
-        if (path / "config.json").is_file() or (any(langs) and not path.exists()):
-            return cls._from_public(str(path), langs, search, pretokenized)
-        translator = cls._from_ours(path, corpus, subword_model, search, pretokenized)
-        own = translator._source.lang, translator._target.lang
-        if any(given not in (None, lang) for given, lang in zip(langs, own, strict=True)):
-            raise InputError(f"{path} translates {own[0]} to {own[1]}; leave out -s and -t")
-        return translator
-
-    @classmethod
-    def _from_public(cls, name: str, langs: Sequence[Any], search: Search, pretokenized: bool) -> "Translator":
-        if not all(langs):
-            raise InputError(f"{name} is a public model, so name its languages with -s and -t")
-        _need_fairseq(f"the public model {name}")
-        from fairseq_emmt.deploy.fairseq_engine import FairseqEngine
-        from fairseq_emmt.deploy.pretrained import open_public
-
-        model, tokenizers = open_public(name, langs)
-        return cls(FairseqEngine(model, search), tokenizers, model.max_positions()[0], pretokenized, carrying="public")
-
-    @classmethod
-    def _from_ours(
-        cls, path: Path, corpus: Any, subword_model: Any, search: Search, pretokenized: bool
-    ) -> "Translator":
-        root = path.parent if path.name == CHECKPOINT else path
-        if (root / META).is_file():
-            if corpus is not None or subword_model is not None:
-                raise InputError(f"{root} is an export, which needs no --corpus or --subword-model")
-            return cls._from_export(Export.open(root), search, pretokenized, use_fairseq=path != root)
-        if not path.exists():
-            raise InputError(
-                f"{path} does not exist; for a public model of that name, give its languages with -s and -t"
-            )
-        _need_fairseq(f"{path} has no {META}, so it is not an export, and")
-        from fairseq_emmt.deploy.fairseq_engine import FairseqEngine
-        from fairseq_emmt.deploy.trained import Trained
-
-        trained = Trained(path, corpus, subword_model)
-        engine = FairseqEngine(trained.model, search)
-        return cls(
-            engine,
-            trained.tokenizers,
-            trained.max_positions[0],
-            pretokenized,
-            trained.picture_reader(),
-            trained.carrying,
-        )
-
-    @classmethod
-    def _from_export(cls, export: Export, search: Search, pretokenized: bool, use_fairseq: bool) -> "Translator":
-        meta = export.meta
-        langs, limits = (meta["source_lang"], meta["target_lang"]), meta["max_positions"]
-        settings, subwords = [meta["languages"][lang] for lang in langs], export.subword_model()
-        model = None if subwords is None else subwords.read_bytes()
-        tokenizers = [Tokenizer(langs[0], settings[0], model, subwords), Tokenizer(langs[1], settings[1])]
-        engine: Engine
-        if use_fairseq or meta["ctranslate2"] is None:
-            _need_fairseq(f"{export.root / CHECKPOINT}")
-            from fairseq_emmt.deploy.fairseq_engine import FairseqEngine
-
-            engine = FairseqEngine.from_export(export, search)
-        else:
-            from fairseq_emmt.deploy.ct2_engine import CT2Engine
-
-            engine = CT2Engine(export.checked(CTRANSLATE2), limits[1] - 1, search, meta["ctranslate2"].get("frame"))
-        return cls(engine, tokenizers, limits[0], pretokenized, carrying=meta.get("carrying"))
+        if not rerank and (rerank_model is not None or rerank_weight is not None):
+            raise InputError("--rerank-model and --rerank-weight need --rerank")
+        model = open_model(path, langs, corpus, subword_model, search)
+        check_languages(path, langs, model.tokenizers)
+        return cls(model, search, pretokenized, Reranker(rerank_model, rerank_weight, device) if rerank else None)
 
     def translate(
         self,
@@ -167,58 +114,104 @@ class Translator:
         images: Sequence[Path | str | None] | None = None,
         name: object = "the input",
         first_line: int = 1,
+        progress: str | None = None,
     ) -> list[str]:
         """One translation for each line of `sentences`, in order. Raises `TooLong` once the others are translated.
 
-        `images` has each line's file, or None; only a model that `needs_images` reads them. `name` and
-        `first_line` are for messages.
+        `images` has each line's file, or None; only a translator that `needs_images` reads them. `name` and
+        `first_line` are for messages, and `progress` labels a progress bar.
         """
         if isinstance(sentences, str):
             raise TypeError("translate takes a list of sentences; write translate([sentence])")
         lines = list(sentences)
-        if self.needs_images and (images is None or isinstance(images, str) or len(images) != len(lines)):
-            raise InputError("this model translates with an image; give `images`, with one for each sentence")
         parts: list[list[_Sentence]] = [[] for _ in lines]
         problems = []
-        for number, line in enumerate(lines):
+        for number, (line, image) in enumerate(zip(lines, self._files(images, len(lines)), strict=True)):
             try:
-                parts[number] = self._read(line, number)
+                parts[number] = self._read(line, number, image)
             except InputError as error:
                 problems.append(f"{name}, line {first_line + number}: {error}")
-        todo = [sentence for part in parts for sentence in part if sentence.pieces]
-        more = {"images": partial(self._features, todo, images)} if self.needs_images else {}
-        if self._carrier is None:
-            write = self._target.merge if self._pretokenized else self._target.decode
-            outputs = [(one, write(one.pieces)) for one in self._engine.translate([s.pieces for s in todo], **more)]
-        else:
-            outputs = self._carry([sentence.text for sentence in todo], self._carrier, self._carrier.taught)
-        for sentence, ((ended, _, output), text) in zip(todo, outputs, strict=True):
-            if not ended:
-                logger.warning(
-                    f"{name}, line {first_line + sentence.line}: a runaway; the model did not end its translation, "
-                    f"which was cut at {len(output):,} subwords"
-                )
-            sentence.text = text
-        translations = [join_sentences(sentence.text for sentence in part) for part in parts]
+        todo = sorted((one for part in parts for one in part if one.pieces), key=lambda one: -len(one.pieces))
+        with tqdm(desc=progress, total=len(todo), unit="sentence", delay=2, disable=not progress) as bar:
+            for start in range(0, len(todo), self._step):
+                self._search(step := todo[start : start + self._step], bool(self._carrier and self._carrier.taught))
+                if self._reranker is not None:
+                    self._rerank([one for one in step if one.image and one.output.ended], self._reranker)
+                bar.update(len(step))
+        for one in (one for part in parts for one in part if not one.output.ended):
+            logger.warning(
+                f"{name}, line {first_line + one.line}: a runaway; the model did not end its translation, "
+                f"which was cut at {len(one.output.pieces):,} subwords"
+            )
+        translations = [join_sentences(self._write(one, one.output)[0] for one in part) for part in parts]
         if problems:
             raise TooLong(problems, translations)
         return translations
 
-    def _carry(self, texts: list[str], carrier: Carrier, hide_all: bool) -> list[tuple[Output, str]]:
-        """A model that drops something which it could read gets a second try, with a stand-in for that too."""
-        spans = [carrier.spans(text, hide_all) for text in texts]
-        hidden = [self._source.segment(hide(text, own)).pieces for text, own in zip(texts, spans, strict=True)]
-        results, again = [], []
-        for number, output in enumerate(self._engine.translate([pieces[: self._max_source] for pieces in hidden])):
-            text, whole = restore(self._target.decode(output.pieces), texts[number], spans[number])
-            results.append((output, text))
-            again += [number] * (not whole and not hide_all)
-        if again:
-            for number, result in zip(again, self._carry([texts[n] for n in again], carrier, True), strict=True):
-                results[number] = result
-        return results
+    def score(self, source: str, translations: Sequence[str], image: Path | str | None = None) -> list[float]:
+        """How good it finds each translation of one raw sentence: the mean log-probability a piece, with `</s>`.
 
-    def _read(self, line: str, number: int) -> list[_Sentence]:
+        Reranking adds what the image gives. Each is scored alone, since a batch would change the last digits.
+        """
+        (path,), ids = self._files([image], 1), self._engine.target_ids
+        sentence = _Sentence(0, self._source.tokenize(source), self._source.encode(source), path)
+        candidates = []
+        for text in translations:
+            pieces = [piece if piece in ids else "<unk>" for piece in self._target.encode(text)]
+            for length, limit in ((len(sentence.pieces), self._max_source), (len(pieces), self._max_target)):
+                if length > limit:
+                    raise InputError(f"{length:,} subwords, over this model's limit of {limit:,}")
+            (table,) = self._engine.distributions([sentence.pieces], [pieces], self._images([sentence]))
+            scores = [float(row[ids[piece]]) for row, piece in zip(table, [*pieces, "</s>"], strict=True)]
+            candidates.append(Candidate(text, sum(scores) / len(scores), len(scores)))
+        bonuses = self._reranker.bonuses([(candidates, path)])[0] if self._reranker and path else [0] * len(candidates)
+        return [one.score + bonus for one, bonus in zip(candidates, bonuses, strict=True)]
+
+    def _files(self, images: Sequence[Path | str | None] | None, count: int) -> list[Path | None]:
+        if not self.needs_images:
+            return [None] * count
+        if images is None or isinstance(images, str) or len(images) != count:
+            raise InputError("this model translates with an image; give `images`, with one for each sentence")
+        paths = [None if image is None else Path(image) for image in images]
+        if missing := next((path for path in paths if path is not None and not path.is_file()), None):
+            raise InputError(f"the image {missing} does not exist")
+        return paths
+
+    def _search(self, sentences: list[_Sentence], hide_all: bool) -> None:
+        """A model that drops something which it could read gets a second try, with a stand-in for that too."""
+        if self._carrier is not None:
+            for one in sentences:
+                one.spans = self._carrier.spans(one.text, hide_all)
+                one.pieces = self._source.segment(hide(one.text, one.spans)).pieces[: self._max_source]
+        outputs = self._engine.translate([one.pieces for one in sentences], self._images(sentences))
+        for one, output in zip(sentences, outputs, strict=True):
+            one.output = output
+        if not hide_all and (again := [one for one in sentences if not self._write(one, one.output)[1]]):
+            self._search(again, True)
+
+    def _rerank(self, sentences: list[_Sentence], reranker: Reranker) -> None:
+        sources, best = [one.pieces for one in sentences], [one.output for one in sentences]
+        outputs, choices = [], []
+        for one, others in zip(sentences, branches(self._engine, sources, best, self._images(sentences)), strict=True):
+            outputs.append([one.output, *(output for output in others if self._write(one, output)[1])])
+            choices.append(
+                (self._source.detokenize(one.text), [self._candidate(one, o) for o in outputs[-1]], one.image)
+            )
+        for one, own, winner in zip(sentences, outputs, reranker.choose(choices), strict=True):
+            one.output = own[winner]
+
+    def _candidate(self, sentence: _Sentence, output: Output) -> Candidate:
+        text = self._target.decode(output.pieces) if self._pretokenized else self._write(sentence, output)[0]
+        return Candidate(text, output.log_probability / (len(output.pieces) + 1), len(output.pieces) + 1)
+
+    def _write(self, sentence: _Sentence, output: Output) -> tuple[str, bool]:
+        """The translation as text, and whether the model kept all that is carried."""
+        if not sentence.pieces:
+            return sentence.text, True
+        text = (self._target.merge if self._pretokenized else self._target.decode)(output.pieces)
+        return (text, True) if self._carrier is None else restore(text, sentence.text, sentence.spans)
+
+    def _read(self, line: str, number: int, image: Path | None) -> list[_Sentence]:
         if len(line) > MAX_CHARACTERS:
             raise InputError(f"over the limit of {MAX_CHARACTERS:,} characters")
         source, found = self._source, []
@@ -231,7 +224,7 @@ class Translator:
             if not (_has_letter(self._alphabet.intersection(raw)) and _has_letter(self._known.intersection(pieces))):
                 found.append(_Sentence(number, raw, []))  # the model would make something up
             elif len(pieces) <= self._max_source:
-                found.append(_Sentence(number, text, pieces))
+                found.append(_Sentence(number, text, pieces, image))
             else:
                 limit = f"over this model's limit of {self._max_source:,}"
                 raise InputError(f"a sentence of {len(pieces):,} subwords, {limit}")
@@ -239,15 +232,12 @@ class Translator:
             return [_Sentence(number, line.strip(), [])]
         return found
 
-    def _features(self, sentences: list[_Sentence], images: Any, batch: list[int]) -> dict[str, Any]:
-        chosen = [sentences[position] for position in batch]
-        return self._pictures.read([one.text for one in chosen], [images[one.line] for one in chosen])
+    def _images(self, sentences: list[_Sentence]) -> Images:
+        return None if self._pictures is None else partial(self._features, sentences)
+
+    def _features(self, sentences: list[_Sentence], batch: list[int]) -> dict[str, Any]:
+        return self._pictures.read([sentences[n].text for n in batch], [sentences[n].image for n in batch])
 
 
 def _has_letter(texts: Iterable[str]) -> bool:
     return any(map(str.isalpha, "".join(texts)))
-
-
-def _need_fairseq(subject: str) -> None:
-    if not all(map(importlib.util.find_spec, ("fairseq", "torch"))):
-        raise InputError(f"{subject} needs fairseq and torch, which only an exported Transformer does without")

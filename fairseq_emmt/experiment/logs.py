@@ -57,6 +57,11 @@ def share_trained(log: Path, train: Options) -> float:
     return min(max(epochs / limits[0], updates / limits[1]), 1)
 
 
+def update_in(line: str) -> dict[str, Any] | None:
+    """What fairseq-train says of its latest updates, if this line of its JSON log is such a one."""
+    return _json(line.partition("| train_inner | ")[2])
+
+
 def warnings(log: Path, start: int = 0) -> list[str]:
     """Each different warning that was logged after byte `start`."""
     return list(dict.fromkeys(_WARNING.findall(_text(log, start))))

@@ -19,9 +19,18 @@ def subwords(captions: int) -> str:
     return f"bpe:{min(16_000, max(500, 100 * round(0.67 * math.sqrt(captions))))}"
 
 
+def _scratch_size(pairs: int) -> tuple[int, int, float, int]:
+    return _SCRATCH[max(least for least in _SCRATCH if least <= pairs)]
+
+
+def scratch_weights(pairs: int, vocabulary: int) -> int:
+    layers, width, _, _ = _scratch_size(pairs)
+    return width * (20 * width * layers + vocabulary)
+
+
 def scratch_options(pairs: int, tokens: int) -> str:
     """`tokens` is the number in all the translations."""
-    layers, width, dropout, batch = _SCRATCH[max(least for least in _SCRATCH if least <= pairs)]
+    layers, width, dropout, batch = _scratch_size(pairs)
     epochs = min(60, round(30 * (2000 / pairs) ** 0.235))
     batch = max(250, min(batch, tokens // 20))  # the fewest pairs still need some hundred updates
     warm_up = max(1, min(1000, epochs * tokens // batch // 7))

@@ -1,11 +1,11 @@
 """The steps of `emmt train`. They work in a hidden folder, which survives a kill and goes when the export is there."""
 
-import json
 import logging
 import shlex
 import subprocess
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -33,7 +33,6 @@ from fairseq_emmt.prepare.text import prepare
 logger = logging.getLogger(__name__)
 
 _EXAMPLES = 3
-_CHUNK = 128  # sentences between two steps of a progress bar
 _QUIET = "--disable-validation --no-epoch-checkpoints --save-interval-updates 1000 --keep-interval-updates 1"
 
 
@@ -117,6 +116,7 @@ def train(
 
 
 def _finished(root: Path, request: dict[str, Any], overwrite: bool) -> Outcome | None:
+    @cache
     def stored() -> dict[str, Any]:
         (export := Export.open(root)).check_files()
         if "training" not in export.meta:
@@ -126,7 +126,7 @@ def _finished(root: Path, request: dict[str, Any], overwrite: bool) -> Outcome |
     if not up_to_date(root, stored, request, overwrite=overwrite, keep_both="choose another folder"):
         return None
     logger.info(f"{root} is up to date")
-    return Outcome(**{key: value for key, value in Export.open(root).meta["training"].items() if key != "settings"})
+    return Outcome(**{key: value for key, value in stored().items() if key != "settings"})
 
 
 def _announce(command: str, **options: Any) -> None:
@@ -165,14 +165,8 @@ def _choose_options(corpus: Corpus, pictured: dict[str, int]) -> Options:
     else:
         logger.warning("training from nothing; a public model, given with --pretrained NAME, will probably do better")
         options = Options.parse(sizing.scratch_options(pairs, tokens))
-        width, layers = options.number("--encoder-embed-dim"), options.number("--encoder-layers")
-        weights = int(
-            width
-            * (
-                20 * width * layers
-                + len(corpus.checked(f"bin/dict.{corpus.target_lang}.txt").read_bytes().splitlines())
-            )
-        )
+        words = corpus.checked(f"bin/dict.{corpus.target_lang}.txt").read_bytes().splitlines()
+        weights = sizing.scratch_weights(pairs, len(words))
     if corpus.untranslated:
         options |= Options.parse(f"--translation-ratio 0.5 {'--borrow-objects' if pictured else '--filler mlm'}")
     elif not pictured:
@@ -200,15 +194,14 @@ def _find_objects(corpus: Corpus, images: Path | str | None, allow_missing: bool
 def _train_and_score(corpus: Corpus, options: Options, work: Path) -> Outcome:
     sources, references = (corpus.sentences("valid", lang) for lang in (corpus.source_lang, corpus.target_lang))
     scorer = Scorer(corpus.root / "text" / f"valid.{corpus.target_lang}", references)
-    stages = {"after": options}
-    if options.get("--arch") == "emmt_pretrained":  # an update at the rate 0 leaves the public model as it is
-        stages = {"before": options | Options.parse("--translation-ratio 1 --lr 0 --max-update 1"), **stages}
+    public = corpus.language(corpus.source_lang).get("pretrained")
     scores, outputs = {}, {}
-    for stage, own in stages.items():
-        checkpoints = work / f"{stage}.checkpoints"
-        if not (work / stage / META).is_file():
-            _fairseq_train(corpus, own, checkpoints, quiet=stage == "before")
-            export_model(checkpoints / "checkpoint_last.pt", work / stage)
+    for stage in ("before", "after") if public else ("after",):
+        if stage == "before":
+            export_model(public["name"], work / stage, source_lang=corpus.source_lang, target_lang=corpus.target_lang)
+        elif not (work / stage / META).is_file():
+            _fairseq_train(corpus, options, work / "checkpoints")
+            export_model(work / "checkpoints" / "checkpoint_last.pt", work / stage)
         outputs[stage] = _translate(Translator.load(work / stage), sources, f"translate {stage} training")
         found = scorer.scores(outputs[stage], f"the model {stage} training")
         scores[stage] = {"bleu": found.bleu, "chrf": found.chrf, "signature": found.signature}
@@ -220,41 +213,34 @@ def _train_and_score(corpus: Corpus, options: Options, work: Path) -> Outcome:
 
 
 def _translate(translator: Translator, sources: list[str], label: str) -> list[str]:
-    outputs: list[str] = []
-    with tqdm(desc=label, total=len(sources), unit="sentence", delay=2) as progress:
-        for start in range(0, len(sources), _CHUNK):
-            try:
-                outputs += translator.translate(sources[start : start + _CHUNK], name="valid", first_line=start + 1)
-            except TooLong as error:
-                logger.warning(error)
-                outputs += error.translations
-            progress.update(len(outputs) - start)
-    return outputs
+    try:
+        return translator.translate(sources, name="valid", progress=label)
+    except TooLong as error:
+        logger.warning(error)
+        return error.translations
 
 
-def _fairseq_train(corpus: Corpus, options: Options, folder: Path, quiet: bool) -> None:
+def _fairseq_train(corpus: Corpus, options: Options, folder: Path) -> None:
     """A failure is a ChildProcessError, after which the work so far is kept."""
     options = Options.parse(_QUIET) | options
-    if not quiet:
-        logger.info(f"$ fairseq-train {shlex.join(train_arguments(Path('corpus/bin'), options))}")
+    logger.info(f"$ fairseq-train {shlex.join(train_arguments(Path('corpus/bin'), options))}")
     own = Options.parse(["--save-dir", str(folder), "--log-format", "json", "--log-interval", "5"])
     path, bar = folder.with_suffix(".log"), "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}{postfix}]"
     with (
         path.open("w", encoding="utf-8") as log,
-        tqdm(desc="train", total=(epochs := options.number("--max-epoch")), bar_format=bar, disable=quiet) as progress,
+        tqdm(desc="train", total=(epochs := options.number("--max-epoch")), bar_format=bar) as progress,
         start_training(train_arguments(corpus.root / "bin", options | own), subprocess.PIPE) as child,
     ):
         try:
             for line in child.stdout or ():
                 log.write(line)
-                if "| train_inner |" in line:
-                    step = json.loads(line.partition("| train_inner |")[2])
+                if step := logs.update_in(line):
                     progress.set_postfix(loss=step["loss"], refresh=False)
                     progress.update(min(step["update"], epochs) - progress.n)
             child.wait()
         finally:
             child.kill()
-    for warning in [] if quiet else logs.warnings(path):
+    for warning in logs.warnings(path):
         logger.warning(f"fairseq-train warns: {warning}")
     if child.returncode:
         raise ChildProcessError(f"fairseq-train failed: {logs.last_words([path], child.returncode)}")

@@ -1,6 +1,7 @@
 """A public translator as it comes: its settings, tokeniser and weights. No code of its own is ever run."""
 
 import io
+import logging
 import tempfile
 import zipfile
 from collections.abc import Sequence
@@ -22,34 +23,43 @@ _SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")  # in fairseq's order
 _SUBWORD_FILES = (("source.spm", "target.spm"), ("tokenizer.json",) * 2, ("sentencepiece.bpe.model",) * 2)
 
 
+def load_public(name: str, loader: str, **options: Any) -> Any:
+    """What a class of transformers, such as `AutoConfig`, reads from a hub name or a folder."""
+    import transformers
+
+    transformers.utils.logging.disable_progress_bar()
+    transformers.utils.logging.set_verbosity_error()  # it warns about settings of well-known models that nothing reads
+    for client in ("httpx", "httpx2"):  # fairseq's commands would show each of the hub's requests
+        logging.getLogger(client).setLevel(logging.WARNING)
+    try:
+        return getattr(transformers, loader).from_pretrained(name, trust_remote_code=False, **options)
+    except Exception as error:  # the hub's and the readers' errors share no base class
+        reason = str(error).strip().partition("\n")[0]
+        raise InputError(f"cannot load the model {name}: {reason}") from None
+
+
+def load_weights(name: str, loader: str, attention: str) -> Any:
+    """transformers' own model, in float32."""
+    options = {"dtype": "float32", "weights_only": True, "output_loading_info": True, "attn_implementation": attention}
+    model, report = load_public(name, loader, **options)
+    if missing := sorted(report["missing_keys"]):  # which transformers would draw at random
+        raise InputError(f"{name} is not a whole model: it has no {missing[0]}")
+    return model
+
+
 class PublicModel:
     """`name` is a hub name or a folder."""
 
     def __init__(self, name: str) -> None:
         self.name = str(Path(name).resolve()) if Path(name).is_dir() else name
-        self.config = config = self._load("AutoConfig")
+        self.config = config = load_public(self.name, "AutoConfig")
         if config.model_type not in FAMILIES:
             raise InputError(f"{name} is a {config.model_type} model, and these work: {', '.join(FAMILIES.values())}")
         if not getattr(config, "share_encoder_decoder_embeddings", True):
             raise InputError(f"{name} has a vocabulary for each language; choose a model that has one for both")
 
-    def _load(self, loader: str, **options: Any) -> Any:
-        import transformers
-
-        transformers.utils.logging.disable_progress_bar()
-        try:
-            return getattr(transformers, loader).from_pretrained(self.name, trust_remote_code=False, **options)
-        except Exception as error:  # the hub's and the readers' errors share no base class
-            reason = str(error).strip().partition("\n")[0]
-            raise InputError(f"cannot load the model {self.name}: {reason}") from None
-
     def weights(self) -> Any:
-        """transformers' own model, in float32."""
-        options = {"dtype": "float32", "weights_only": True, "output_loading_info": True, **ATTENTION}
-        model, report = self._load("AutoModelForSeq2SeqLM", **options)
-        if missing := sorted(report["missing_keys"]):  # which transformers would draw at random
-            raise InputError(f"{self.name} is not a whole translator: it has no {missing[0]}")
-        return model
+        return load_weights(self.name, "AutoModelForSeq2SeqLM", ATTENTION["attn_implementation"])
 
     def size(self) -> int:
         """Its number of weights, without reading them."""
@@ -61,7 +71,7 @@ class PublicModel:
 
     @cached_property
     def tokenizer(self) -> Any:
-        return self._load("AutoTokenizer")
+        return load_public(self.name, "AutoTokenizer")
 
     @property
     def special_rows(self) -> list[int | None]:

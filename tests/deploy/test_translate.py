@@ -187,7 +187,7 @@ def test_pretokenized_text_is_not_split(model, monkeypatch):
     for pretokenized, sentences in ((True, 1), (False, 2)):
         translator, seen = Translator.load(model, pretokenized=pretokenized), []
         decode = translator._engine.translate
-        monkeypatch.setattr(translator._engine, "translate", lambda x, seen=seen, to=decode: seen.extend(x) or to(x))
+        monkeypatch.setattr(translator._engine, "translate", lambda x, _, s=seen, to=decode: s.extend(x) or to(x))
         translator.translate(["rex runs . Dog runs ."])
         assert len(seen) == sentences
 

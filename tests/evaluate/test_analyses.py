@@ -11,8 +11,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairseq_emmt.deploy.contrastive import contrastive_of_model, perplexities
-from fairseq_emmt.deploy.trained import Trained
+from fairseq_emmt.deploy.contrastive import contrastive_of_model
+from fairseq_emmt.deploy.translator import Translator
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.awareness import awareness_of_outputs, awareness_of_scores, awareness_test
 from fairseq_emmt.evaluate.contrastive import Contrastive
@@ -174,8 +174,9 @@ def test_perplexities_of_raw_text_are_those_of_fairseq_generate(scenes, toy, tra
     checkpoint = trained / "checkpoint_last.pt"
     bits = run(generate_command(toy, checkpoint, "--score-reference")).scores()
     pairs = list(zip(lines(scenes / "test.en"), lines(scenes / "test.de"), strict=True))
-    found = [value for (value,) in perplexities(Trained(checkpoint), pairs)]
-    assert found == pytest.approx([2**-bit for bit in bits], rel=1e-4)
+    translator = Translator.load(checkpoint)
+    found = [translator.score(source, [target])[0] for source, target in pairs]
+    assert found == pytest.approx([bit * math.log(2) for bit in bits], abs=1e-4)
 
 
 def test_a_text_only_model_gets_half_of_the_contrastive_pairs(scenes, toy, trained, tmp_path):

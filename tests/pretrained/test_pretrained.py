@@ -13,7 +13,7 @@ import transformers
 
 from fairseq_emmt import Translator
 from fairseq_emmt.deploy.export import export_model
-from fairseq_emmt.deploy.pretrained import open_public
+from fairseq_emmt.deploy.pretrained import Untouched
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.fusion.registry import OURS
@@ -244,7 +244,7 @@ def test_translate_runs_a_public_model_as_it_is():
 )
 def test_a_language_that_the_model_lacks_is_refused(public, family, langs, expected):
     with pytest.raises(InputError, match=expected):
-        open_public(str(public(family)), langs)
+        Untouched(str(public(family)), langs)
 
 
 @pytest.mark.parametrize(
@@ -252,7 +252,7 @@ def test_a_language_that_the_model_lacks_is_refused(public, family, langs, expec
     [("pt_BR", "por_Latn"), ("zh", "zho_Hans"), ("zh_TW", "zho_Hant"), ("ar", "arb_Arab"), ("DE", "deu_Latn")],
 )
 def test_a_usual_code_finds_the_model_s_own(public, lang, tag):
-    assert open_public(str(public("nllb")), ("en", lang))[1][1].settings["pretrained"]["start"] == ["</s>", tag]
+    assert Untouched(str(public("nllb")), ("en", lang)).tokenizers[1].settings["pretrained"]["start"] == ["</s>", tag]
 
 
 def test_a_model_s_own_code_and_pickled_objects_are_never_run(public, tmp_path):
@@ -265,11 +265,11 @@ def test_a_model_s_own_code_and_pickled_objects_are_never_run(public, tmp_path):
     config = json.loads((folder / "config.json").read_bytes())
     config["auto_map"] = {"AutoConfig": "mine.Config", "AutoModelForSeq2SeqLM": "mine.Model"}
     (folder / "config.json").write_text(json.dumps(config))
-    open_public(str(folder), ("en", "de"))
+    Untouched(str(folder), ("en", "de"))
     (folder / "model.safetensors").unlink()
     torch.save({"shared.weight": Trap()}, folder / "pytorch_model.bin")
     with pytest.raises(InputError, match="cannot load the model"):
-        open_public(str(folder), ("en", "de"))
+        Untouched(str(folder), ("en", "de"))
     assert not (tmp_path / "sprung").exists()
 
 

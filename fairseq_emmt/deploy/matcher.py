@@ -1,0 +1,71 @@
+"""An image-text model of transformers, which says how well a sentence fits a picture."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from fairseq_emmt.errors import InputError
+from fairseq_emmt.fast.device import uses_bf16
+from fairseq_emmt.prepare.images import load_image
+from fairseq_emmt.pretrained.public import load_public, load_weights
+
+_TEXTS = 32  # in a batch
+_REMEMBERED_IMAGES = 50_000  # 150 MB of the default model's vectors
+_SIGLIP_LENGTH = 64
+
+
+class Matcher:
+    """`name` is a hub name or a folder."""
+
+    def __init__(self, name: str, device: str) -> None:
+        config = load_public(name, "AutoConfig")
+        if not (hasattr(config, "text_config") and hasattr(config, "vision_config")):
+            raise InputError(f"--rerank-model {name} is a {config.model_type} model, not one like SigLIP or CLIP")
+        self._model = model = load_weights(name, "AutoModel", attention="eager").to(device)
+        if not all(hasattr(model, method) for method in ("get_text_features", "get_image_features")):
+            raise InputError(f"--rerank-model {name} gives no vector for a text or for an image, as SigLIP and CLIP do")
+        self._tokenizer, self._processor = load_public(name, "AutoTokenizer"), load_public(name, "AutoImageProcessor")
+        self._scale = (model.logit_scale.exp() if hasattr(model, "logit_scale") else 1 / model.temperature).item()
+        # SigLIP has only ever read lower case, padded to its full length, and sums a text up in its last position.
+        self._siglip = config.model_type.startswith("siglip")
+        self._longest = min(config.text_config.max_position_embeddings, self._tokenizer.model_max_length)
+        self._image = lru_cache(_REMEMBERED_IMAGES)(self._read_image)
+
+    def logits(self, pairs: Sequence[tuple[str, Path]]) -> list[float]:
+        """The model's own scaled cosine, for each text and its image."""
+        texts = list(dict.fromkeys(text for text, _ in pairs))
+        batches = (self._read_texts(texts[start : start + _TEXTS]) for start in range(0, len(texts), _TEXTS))
+        vectors = dict(zip(texts, (vector for batch in batches for vector in batch), strict=True))
+        images = {}
+        for path in dict.fromkeys(path for _, path in pairs):
+            status = path.stat()  # a server may keep writing new pictures to one file
+            images[path] = self._image(path.resolve(), status.st_mtime_ns, status.st_size)
+        return [self._scale * float(vectors[text] @ images[path]) for text, path in pairs]
+
+    def _read_texts(self, texts: list[str]) -> Tensor:
+        """(texts, width)"""
+        inputs = self._tokenizer(
+            [text.lower() for text in texts] if self._siglip else texts,
+            padding="max_length" if self._siglip else True,
+            truncation=True,
+            max_length=min(self._longest, _SIGLIP_LENGTH) if self._siglip else self._longest,
+            return_attention_mask=not self._siglip,
+            return_tensors="pt",
+        )
+        return self._unit_vectors(self._model.get_text_features, inputs)
+
+    def _read_image(self, path: Path, *version: int) -> Tensor:
+        """(width,)"""
+        inputs = self._processor(images=[load_image(path)], return_tensors="pt")
+        return self._unit_vectors(self._model.get_image_features, inputs)[0]
+
+    @torch.inference_mode()
+    def _unit_vectors(self, features: Any, inputs: Any) -> Tensor:
+        device = self._model.device
+        with torch.autocast(device.type, torch.bfloat16, enabled=uses_bf16("auto", device)):
+            vectors = features(**inputs.to(device), return_dict=True).pooler_output
+        return torch.nn.functional.normalize(vectors.float(), dim=1).cpu()

@@ -1,0 +1,102 @@
+"""Opening whatever `emmt translate` takes: an export, checkpoints, a run folder or a public model."""
+
+import importlib.util
+import os
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from fairseq_emmt.core.tokenizer import Tokenizer
+from fairseq_emmt.deploy.search import Engine, Search
+from fairseq_emmt.errors import InputError
+from fairseq_emmt.formats.exports import CHECKPOINT, CTRANSLATE2, META, Export
+
+
+class Model(NamedTuple):
+    """`tokenizers` and `max_positions` are the source's and the target's. `pictures` reads a fusion model's images."""
+
+    engine: Engine
+    tokenizers: Sequence[Tokenizer]
+    max_positions: Sequence[int]
+    carrying: str | None
+    pictures: Any = None
+
+
+def is_public(path: Path, langs: Sequence[str | None]) -> bool:
+    """A name that is no file counts as a hub's only if a language is given, so that a misspelt path is refused."""
+    return (path / "config.json").is_file() or (any(langs) and not path.exists() and os.pathsep not in str(path))
+
+
+def check_languages(path: Path, langs: Sequence[str | None], tokenizers: Sequence[Tokenizer]) -> None:
+    own = [tokenizer.lang for tokenizer in tokenizers]
+    if any(given not in (None, lang) for given, lang in zip(langs, own, strict=True)):
+        raise InputError(f"{path} translates {own[0]} to {own[1]}; leave out -s and -t")
+
+
+def open_model(path: Path, langs: Sequence[str | None], corpus: Any, subword_model: Any, search: Search) -> Model:
+    if is_public(path, langs):
+        need_torch(f"the public model {path}")
+        from fairseq_emmt.deploy.pretrained import Untouched
+
+        return _from_trained([Untouched(str(path), langs)], search)
+    root = path.parent if path.name == CHECKPOINT else path
+    if (root / META).is_file():
+        if corpus is not None or subword_model is not None:
+            raise InputError(f"{root} is an export, which needs no --corpus or --subword-model")
+        return _from_export(Export.open(root), search, use_fairseq=path != root)
+    paths = [path] if path.exists() else [Path(part) for part in str(path).split(os.pathsep) if part]
+    for member in paths or [path]:
+        if not member.exists():
+            advice = "; for a public model of that name, give its languages with -s and -t"
+            raise InputError(f"{member} does not exist{advice * (member == path)}")
+        if (member / META).is_file():
+            raise InputError(f"{member} is an export, and an ensemble is made of checkpoints or run folders")
+    need_torch(f"{path} has no {META}, so it is not an export, and")
+    from fairseq_emmt.deploy.trained import Trained
+
+    return _from_trained([Trained(member, corpus, subword_model) for member in paths], search)
+
+
+def _from_trained(members: Sequence[Any], search: Search) -> Model:
+    from fairseq_emmt.deploy.fairseq_engine import FairseqEngine
+
+    first = members[0]
+    readers = [member.picture_reader() for member in members]
+    for member, reader in zip(members, readers, strict=True):
+        if reader is not None and len(members) > 1:
+            raise InputError(f"{member.path} reads images; decode its ensemble with fairseq-generate")
+        if _text_handling(member) != _text_handling(first):
+            raise InputError(f"{first.path} and {member.path} differ in their languages, subwords or dictionaries")
+    engine = FairseqEngine([member.model for member in members], search)
+    limits = [min(side) for side in zip(*(member.max_positions for member in members), strict=True)]
+    carrying = first.carrying if all(member.carrying == first.carrying for member in members) else None
+    return Model(engine, first.tokenizers, limits, carrying, readers[0])
+
+
+def _text_handling(trained: Any) -> list[Any]:
+    sides = zip(trained.tokenizers, trained.dictionaries, strict=True)
+    return [(one.lang, one.settings["tokenizer"], one.settings["lowercase"], words.symbols) for one, words in sides]
+
+
+def _from_export(export: Export, search: Search, use_fairseq: bool) -> Model:
+    meta = export.meta
+    langs, limits = (meta["source_lang"], meta["target_lang"]), meta["max_positions"]
+    settings, subwords = [meta["languages"][lang] for lang in langs], export.subword_model()
+    model = None if subwords is None else subwords.read_bytes()
+    tokenizers = [Tokenizer(langs[0], settings[0], model, subwords), Tokenizer(langs[1], settings[1], model, subwords)]
+    engine: Engine
+    if use_fairseq or meta["ctranslate2"] is None:
+        need_torch(f"{export.root / CHECKPOINT}")
+        from fairseq_emmt.deploy.fairseq_engine import FairseqEngine
+
+        engine = FairseqEngine.from_export(export, search)
+    else:
+        from fairseq_emmt.deploy.ct2_engine import CT2Engine
+
+        engine = CT2Engine(export.checked(CTRANSLATE2), limits[1] - 1, search, meta["ctranslate2"].get("frame"))
+    return Model(engine, tokenizers, limits, meta.get("carrying"))
+
+
+def need_torch(subject: str) -> None:
+    if not all(map(importlib.util.find_spec, ("fairseq", "torch"))):
+        raise InputError(f"{subject} needs fairseq and torch, which only an exported Transformer does without")
