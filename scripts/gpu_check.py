@@ -6,6 +6,7 @@ It needs no parser, no CTranslate2 and no download. A step that fails or overrun
 import argparse
 import contextlib
 import json
+import math
 import os
 import platform
 import shlex
@@ -40,10 +41,7 @@ systems.graphs.train = "--cuda-graphs"
 """
 # For a GPU, and for a rehearsal on a CPU. Graphs are timed after two epochs, when every shape has been recorded.
 SIZES = {
-    "train": (
-        "--max-epoch 3",
-        "--max-update 10 --warmup-updates 4 --save-interval-updates 5 --max-tokens 500 --max-valid-steps 2",
-    ),
+    "train": ("--max-epoch 3", "--max-update 10 --warmup-updates 4 --max-tokens 500 --max-valid-steps 2"),
     "decode": ("", "--beam 2 --max-len-a 0 --max-len-b 4"),
     "launched": ("--warm-up 50 --updates 100", "--warm-up 5 --updates 5"),
     "graphs": ("--updates 100", "--warm-up 5 --updates 5"),
@@ -70,21 +68,24 @@ def run(command: str, deadline: float) -> Result:
 
 
 def experiment(corpus: Path, folder: Path, sizes: dict[str, str], deadline: float) -> Result:
-    """EMMT with and without CUDA graphs. Each must lower its validation loss, and then decode."""
+    """EMMT with and without CUDA graphs. Both must learn, to about the same validation loss, and decode."""
     file = folder / "check.toml"
     file.write_text(EXPERIMENT.format(**{name: json.dumps(text) for name, text in sizes.items()}))
     arguments = shlex.join([str(file), "--corpus", str(corpus), "-o", str(folder / "runs")])
     fault, text = run(f"fairseq_emmt run {arguments} --jobs 2", deadline)
     if fault:  # the folder is about to go
         return fault, text + "".join(f"\n{tail(log.read_text(), 12)}\n" for log in folder.glob("runs/*/*/*.log"))
+    words = (corpus / f"bin/dict.{Corpus.open(corpus).target_lang}.txt").read_bytes().splitlines()
+    ends, guessing = [], math.log2(len(words))
     for one in Runs.open(folder / "runs"):
         training = one.training()
         losses = training.curves["valid"]["loss"]
+        ends.append(losses[-1] or math.inf)
         text += f"\n{one}: {training.updates:,} updates in {training.seconds:.0f} s on {training.device}; "
-        text += f"validation loss {losses[0]} to {losses[-1]}"
-        if not losses[-1] < losses[0]:
-            fault = f"{one} did not learn"
-    return fault, text
+        text += f"validation loss {', '.join(map(str, losses))}"
+    if max(ends) > guessing:
+        return f"guessing would lose only {guessing:.1f} bits", text
+    return "the two losses differ" if max(ends) - min(ends) > 0.5 else None, text
 
 
 def steps(corpus: Path, folder: Path, rehearsal: bool, start: float, seconds: float) -> Iterator[tuple[str, Result]]:
