@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -41,6 +42,7 @@ def find_images(image_list: Path, folder: Path, sentences: int, name: str) -> li
 class PictureReader:
     def __init__(self, checkpoint: Path, tokenizer: Tokenizer, settings: FusionSettings, device: str = "cpu") -> None:
         self._tokenizer = tokenizer
+        self._remembered = lru_cache(256)(self._read_one)  # reranking and scoring read a sentence many times
         self._networks = [_network(checkpoint, source, device) for source in settings.sources]
         self._grounded = (grounding := settings.sources[-1].grounding) is not None
         if grounding is not None:
@@ -53,19 +55,22 @@ class PictureReader:
             self._finder = PhraseFinder(pipeline, rule, tokenizer, parse=True)
             self._detector = Detector(grounding.get("model") or DEFAULT_DETECTOR, "auto", device)
 
-    def read(self, sentences: Sequence[str], paths: Sequence[Path | str | None]) -> dict[str, Any]:
+    def read(self, sentences: Sequence[str], paths: Sequence[Path | None]) -> dict[str, Any]:
         """What `collate_images` gives for one batch of sentences in stored form, padded on the left."""
-        groups: list[list[np.ndarray]] = [[] for _ in self._networks]
-        links = []
-        for sentence, path in zip(sentences, paths, strict=True):
-            image = None if path is None else load_image(Path(path))
-            boxes, regions = self._ground(sentence, image)
-            links.append(torch.tensor([*regions, KEPT]))
-            for network, group in zip(self._networks, groups, strict=True):
-                wanted = boxes if network.kind == "regions" else [WHOLE_IMAGE]
-                crops = [] if image is None else [network.crop(image, box) for box in wanted]
-                group.append(network.vectors(crops) if crops else np.empty((0, network.width)))
-        return collate_images(groups, links if self._grounded else None, left_pad=True)
+        files = [path and (path, path.stat().st_mtime_ns) for path in paths]
+        vectors, links = zip(*map(self._remembered, sentences, files), strict=True)
+        return collate_images([*zip(*vectors, strict=True)], links if self._grounded else None, left_pad=True)
+
+    def _read_one(self, sentence: str, file: tuple[Path, int] | None) -> tuple[list[np.ndarray], torch.Tensor]:
+        """Each network's vectors, and each piece's region."""
+        image = None if file is None else load_image(file[0])
+        boxes, regions = self._ground(sentence, image)
+        found = []
+        for network in self._networks:
+            wanted = boxes if network.kind == "regions" else [WHOLE_IMAGE]
+            crops = [] if image is None else [network.crop(image, box) for box in wanted]
+            found.append(network.vectors(crops) if crops else np.empty((0, network.width)))
+        return found, torch.tensor([*regions, KEPT])
 
     def _ground(self, sentence: str, image: Image.Image | None) -> tuple[list[Box], list[int]]:
         """Each noun phrase's box, and each piece's phrase."""
