@@ -69,8 +69,7 @@ class Local:
         return handle
 
     def _fork(self, job: Job) -> Handle:
-        for module in ("torch._dynamo", "fairseq_emmt.experiment.decoding"):  # once, and not in every worker
-            importlib.import_module(module)
+        _load_libraries()  # once, and not in every worker
         process = multiprocessing.get_context("fork").Process(target=_forked, args=(os.getpid(), job))
         process.start()
 
@@ -84,7 +83,7 @@ class Local:
         environment = worker_environment(self.threads)
         if gpus:
             environment["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
-        command = [sys.executable, "-m", "fairseq_emmt.experiment.worker"]
+        command = [sys.executable, "-W", "ignore::FutureWarning", "-m", __name__]
         with tempfile.TemporaryFile() as request:
             pickle.dump((os.getpid(), job), request)
             request.seek(0)
@@ -97,10 +96,18 @@ class Local:
         return Handle(f"GPU {','.join(gpus)}" if gpus else "the CPU", process.poll, stop)
 
 
+def _load_libraries() -> None:
+    """Out of the collector's sight: going over them costs a process a second, and makes a fork copy their pages."""
+    gc.disable()
+    for module in ("torch._dynamo", "fairseq_emmt.experiment.decoding"):
+        importlib.import_module(module)
+    gc.freeze()
+    gc.enable()
+
+
 def _forked(parent: int, job: Job) -> None:
     import torch
 
-    gc.freeze()  # collecting the imported libraries would only copy their pages
     torch.set_num_threads(1)
     work_for(parent, job)
 
@@ -146,3 +153,8 @@ class Slurm:
                 return FAILED
 
         return Handle(f"job {submitted.job_id}", poll, lambda: submitted.cancel(check=False))
+
+
+if __name__ == "__main__":
+    _load_libraries()
+    work_for(*pickle.load(sys.stdin.buffer))
