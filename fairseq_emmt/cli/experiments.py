@@ -46,7 +46,6 @@ def seed_list(text: str) -> list[int]:
 def _run(args: Namespace) -> None:
     from fairseq_emmt.experiment.file import read_experiment
     from fairseq_emmt.experiment.runner import dry_run, run_experiment
-    from fairseq_emmt.formats.plans import VALID
     from fairseq_emmt.report.render import render
 
     settings = given(args, "corpus", "output", "seeds", "train", "reuse", "allow_other_features")
@@ -57,7 +56,7 @@ def _run(args: Namespace) -> None:
         return
     slurm = None if args.slurm is None else dict(map(_slurm_setting, args.slurm))
     outcome = run_experiment(experiment, slurm=slurm, **given(args, "jobs", "only", "overwrite"))
-    if any(run.scores(VALID) for run in outcome.runs):
+    if any(run.scores(decoding.name) for run in outcome.runs for decoding in experiment.plan.decodings):
         print(render(outcome.runs))
     for name, cause in outcome.failed.items():
         print(f"emmt: {name} did not finish: {cause}", file=sys.stderr)

@@ -35,7 +35,7 @@ class Cell:
 
     @property
     def trains(self) -> bool:
-        return not self.system.members
+        return self.system.trains
 
     @property
     def ranks(self) -> int:
@@ -82,6 +82,8 @@ class Cell:
 
     def commands(self, device: str, again: bool = False) -> list[str]:
         """What is left to do, as shell lines that give the same results. `again` repeats every decoding."""
+        if self.system.untrained:  # no other command brings an output to the corpus's form
+            return [f"# `emmt run` itself scores {', '.join(output.name for output in self.system.outputs)}"]
         lines, corpus = [], self.system.corpus.root
         if self.needs_training():
             lines.append(shlex.join(["fairseq-train", *self.train_arguments(device)]))
@@ -95,12 +97,15 @@ class Cell:
             lines += [f"{shlex.join(generate)} > {shlex.quote(log)}", shlex.join(score + ["--subset"] * output.extra)]
         return lines and [shlex.join(["mkdir", "-p", str(self.run.folder)]), *lines]
 
+    def fill(self, text: str) -> str:
+        return PLACEHOLDER.sub(self._fill, text)
+
     @property
     def _data(self) -> Path:
         return self.system.corpus.root / "bin"
 
     def _filled(self, options: Options) -> Options:
-        return options.map(lambda value: PLACEHOLDER.sub(self._fill, value))
+        return options.map(self.fill)
 
     def _fill(self, match: re.Match[str]) -> str:
         if match[1] == "checkpoint":

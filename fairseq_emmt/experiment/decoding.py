@@ -29,10 +29,10 @@ from fairseq_emmt.formats.text import decode_lines, squeeze
 
 @dataclass(frozen=True)
 class Decoded:
-    """The best output for each line that the task offers, in corpus order, and the lines that met the length limit."""
+    """The best output for each line that the task offers, in corpus order."""
 
     outputs: dict[int, str]
-    runaways: list[int]
+    warnings: list[str]
 
 
 class Decoder:
@@ -71,7 +71,9 @@ class Decoder:
             for line, tokens, beam in zip(batch["id"].tolist(), best, beams, strict=True):
                 runaways += [line] * (len(beam[0]["tokens"]) > min(longest, generator.max_len - 1))
                 found[line] = tokenizer.merge(dictionary.string(tokens, extra_symbols_to_ignore=unwanted).split(" "))
-        return Decoded(dict(sorted(found.items())), sorted(runaways))
+        named = ", ".join(str(line + 1) for line in sorted(runaways)[:10]) + ", ..." * (len(runaways) > 10)
+        cut = f"{len(runaways)} output(s) ran on to the length limit and were cut there (line {named})"
+        return Decoded(dict(sorted(found.items())), [cut] * bool(runaways))
 
 
 def save_output(run: Run, corpus: Corpus, output: Output, decoded: Decoded) -> RunScores:
@@ -88,9 +90,7 @@ def save_output(run: Run, corpus: Corpus, output: Output, decoded: Decoded) -> R
         reference = corpus.root / "text" / f"{output.split}.{output.lang}"
         values = score(log, reference, subset=output.extra)
         statistics = sentence_counts(log, reference, subset=output.extra)
-    if cut := decoded.runaways:
-        named = ", ".join(str(line + 1) for line in cut[:10]) + ", ..." * (len(cut) > 10)
-        values.warnings.append(f"{len(cut)} output(s) ran on to the length limit and were cut there (line {named})")
+    values.warnings.extend(decoded.warnings)
     hashes = hash_value(lines), hash_value(references)
     scores = RunScores(
         output.split, output.lang, *hashes, asdict(values), {"bleu": statistics}, None if whole else list(found)

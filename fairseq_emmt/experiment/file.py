@@ -45,7 +45,7 @@ def read_experiment(
     def corpus_of(section: Section) -> Corpus:
         if section is top and corpus is not None:
             return open_corpus(_place(Path(corpus)))
-        if (named := _path(section, "corpus")) is None:
+        if (named := section.place("corpus")) is None:
             raise InputError(f'{path} names no corpus; add corpus = "FOLDER" at its top, or give --corpus')
         with section.blame("corpus"):
             return open_corpus(_place(named))
@@ -57,7 +57,7 @@ def read_experiment(
     if sum(len(system.row.seeds) for system in systems.values()) > MAX_RUNS:
         raise top.error("systems", f"more than the limit of {MAX_RUNS:,} runs")
     name, main = Path(path).stem, corpus_of(top)
-    output = _place(Path(output or _path(top, "output") or f"runs/{name}"))
+    output = _place(Path(output or top.place("output") or f"runs/{name}"))
     title, source = top.get("title", str, default=name), top.get("published_in", str)
     plan = Plan(name, title, main.source_lang, main.target_lang, [], [], source, os.path.relpath(main.root, output))
     others = [Runs.open(other).root.resolve() for other in reuse]
@@ -65,7 +65,7 @@ def read_experiment(
     if (entities := top.get("entity_accuracy", str)) is not None:
         with top.blame("entity_accuracy"):
             EntitySet.open(main, entities)
-    meteor = _path(top, "meteor")
+    meteor = top.place("meteor")
     experiment = Experiment(Path(path), folder, output, plan, systems, others, entities, meteor, allow_other_features)
     _check_links(experiment, tables)
     _check_decodings(top, main, systems)
@@ -79,20 +79,13 @@ def _completed(
     systems = {}
     for name, system in experiment.systems.items():
         trained = experiment.systems[next(iter(system.row.members), name)]
-        outputs = tables[name].outputs(system.corpus, trained.train)
+        outputs = tables[name].outputs(system, trained.train)
         systems[name] = replace(system, row=replace(system.row, decodings=[o.name for o in outputs]), outputs=outputs)
     found = {o.name: Decoding(o.name, o.split, o.extra) for system in systems.values() for o in system.outputs}
     figures = _published(published, systems, [*found, *splits])
     rows = [replace(row, published=figures.get(row.name, {})) for row in _with_controls(systems)]
     plan = replace(experiment.plan, decodings=sorted(found.values(), key=lambda d: d.extra), systems=rows)
     return replace(experiment, plan=plan, systems=systems)
-
-
-def _path(section: Section, key: str) -> Path | None:
-    text = section.get(key, str)
-    if text and "\0" in text:
-        raise section.error(key, "a path cannot hold a NUL character")
-    return section.path.resolve().parent / os.path.expanduser(text) if text else None
 
 
 def _place(path: Path) -> Path:
@@ -129,7 +122,7 @@ def _check_links(experiment: Experiment, tables: dict[str, SystemTable]) -> None
             if (other := getattr(system.row, key)) and other not in systems:
                 typed = table.giving(key).get(key, str)
                 raise table.giving(key).error(key, f"there is no system {typed!r}{suggestion(typed, systems)}")
-        with table.own.blame("ensemble" if system.members else "train"):
+        with table.own.blame("ensemble" if system.members else "model" if system.untrained else "train"):
             for reference in system.references:
                 for seed in system.row.seeds or [0]:
                     experiment.resolve(reference, seed)
@@ -153,12 +146,18 @@ def _check_decodings(top: Section, corpus: Corpus, systems: dict[str, Settings])
 
 
 def _with_controls(systems: dict[str, Settings]) -> Iterator[System]:
-    """A system with another filler is the control of the one that differs from it in nothing else."""
-    fillers = {name: system.train.get("--filler", "vo").lower() for name, system in systems.items()}
-    rest = {
-        name: (system.corpus.root, system.checkpoint, frozenset(system.train.without("--filler").items))
-        for name, system in systems.items()
-    }
+    """A system with another filler, or shuffled images, is the control of the one that differs in nothing else."""
+    fillers, rest = {}, {}
+    for name, system in systems.items():
+        given = system.untrained
+        fillers[name] = "shuffled" if given and given.shuffle_images else system.train.get("--filler", "vo").lower()
+        options = frozenset(system.train.without("--filler").items)
+        rest[name] = (
+            system.corpus.root,
+            system.checkpoint,
+            options,
+            repr(given and replace(given, shuffle_images=False)),
+        )
     real = {rest[name]: name for name in reversed(systems) if fillers[name] == "vo" and systems[name].row.seeds}
     for name, system in systems.items():
         row = system.row

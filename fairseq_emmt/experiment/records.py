@@ -12,6 +12,7 @@ from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.experiment.parsed import reading, values_of
 from fairseq_emmt.experiment.sets import sets_read
 from fairseq_emmt.experiment.settings import PLACEHOLDER, PLUGINS, Output
+from fairseq_emmt.experiment.untrained import UntrainedRun
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.features import feature_folder, read_feature_meta
 from fairseq_emmt.formats.files import hash_file, hash_value
@@ -70,7 +71,7 @@ class Recorder:
         the sets that it has on record, so that it stays finished when the corpus gains another to choose from.
         """
         old = run.record()
-        if old is None or not has_results(run):
+        if old is None or cell.system.untrained or not has_results(run):
             return record
         decode = dict(record["decode"])
         for name, was in old["decode"].items():
@@ -94,6 +95,8 @@ class Recorder:
 
     def _decoding(self, cell: Cell, output: Output) -> dict[str, Any]:
         found = {"split": output.split, "lang": output.lang, "data": _text_hash(cell.system.corpus, output.split)}
+        if cell.system.untrained:
+            return found | UntrainedRun(cell, cell.system.untrained).record(output.split, self._hash)
         found |= self._hashed(cell, self._read(cell, output), output.split)
         return found | self._table(output.options.without("--batch-size", "--max-tokens"), cell)
 

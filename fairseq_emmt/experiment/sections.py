@@ -1,6 +1,7 @@
 """The tables of a TOML file, read so that every refusal names the line and the key."""
 
 import difflib
+import os
 import re
 import sys
 from collections.abc import Iterable, Iterator
@@ -90,6 +91,20 @@ class Section:
         if key in self.values and type(self.values[key]) not in kinds:
             raise self.error(key, f"must be {' or '.join(_KINDS[kind] for kind in kinds)}")
         return self.values.get(key, default)
+
+    def place(self, key: str) -> Path | None:
+        """A path, which starts at the file's folder."""
+        text = self.get(key, str)
+        if text and "\0" in text:
+            raise self.error(key, "a path cannot hold a NUL character")
+        return self.path.resolve().parent / os.path.expanduser(text) if text else None
+
+    def number(self, key: str, default: float) -> float:
+        """Text may hold one too, since a grid fills its values into text."""
+        try:
+            return float(self.get(key, float, int, str, default=default))
+        except ValueError:
+            raise self.error(key, "must be a number") from None
 
     def many(self, key: str, *kinds: type, default: Any = None) -> Any:
         """A list without repeats. One piece of text counts as a list of one."""

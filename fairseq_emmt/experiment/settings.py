@@ -1,8 +1,9 @@
 """An experiment once its file is read: every system's full settings, with nothing left to inherit."""
 
 import re
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Any
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment.options import Options
@@ -20,6 +21,31 @@ MULTITASK = ("emmt_multitask", "multi_task_translation")
 def name_part(value: object) -> str:
     """A grid's value as it stands in a system's name: `0_002` for 0.002."""
     return re.sub(r"[^A-Za-z0-9_-]", "_", str(value))
+
+
+def file_for(pattern: str, split: str, seed: int) -> Path:
+    return Path(pattern.replace("{split}", split).replace("{seed}", str(seed)))
+
+
+@dataclass(frozen=True)
+class Untrained:
+    """Either files of `outputs`, or a `model` that `Translator.load` opens with the options in `search`.
+
+    Paths are absolute. `outputs` and `sources` are patterns for `file_for`.
+    """
+
+    outputs: str = ""
+    model: str = ""
+    search: dict[str, Any] = field(default_factory=dict)
+    sources: str = ""
+    images: str = ""
+    allow_missing_images: bool = False
+    shuffle_images: bool = False
+
+    @property
+    def seeded(self) -> bool:
+        """Whether another seed gives another output."""
+        return self.shuffle_images or "{seed}" in self.outputs or bool(re.search(r"\{checkpoint:[^:}]+\}", self.model))
 
 
 @dataclass(frozen=True)
@@ -43,11 +69,17 @@ class Settings:
     checkpoint: str
     members: list[str]
     outputs: list[Output]
+    untrained: Untrained | None = None
+
+    @property
+    def trains(self) -> bool:
+        return not (self.members or self.untrained)
 
     @property
     def references(self) -> list[str]:
         """The checkpoints that it needs, named as `members` are."""
-        found = (match for value in self.train.values for match in PLACEHOLDER.finditer(value))
+        values = [self.untrained.model] if self.untrained else self.train.values
+        found = (match for value in values for match in PLACEHOLDER.finditer(value))
         return self.members + [match[2] or "" for match in found if match[1] == "checkpoint"]
 
 
@@ -71,7 +103,7 @@ class Experiment:
         if (name := name_part(typed)) not in self.systems:
             raise InputError(f"there is no system {typed!r}{suggestion(typed, self.systems)}")
         seeds = self.systems[name].row.seeds
-        if self.systems[name].members or not seeds:
+        if not (self.systems[name].trains and seeds):
             raise InputError(f"{name} is not trained, so it has no checkpoint")
         chosen = [other for other in seeds if (wanted or str(seed)) in ("all", str(other))]
         if not chosen:

@@ -19,15 +19,18 @@ from fairseq_emmt.experiment.settings import (
     RECONSTRUCTION,
     Output,
     Settings,
+    file_for,
     name_part,
 )
+from fairseq_emmt.experiment.untrained_keys import MODEL_KEYS, SHARED_MODEL_KEYS, read_untrained
 from fairseq_emmt.formats.corpus import Corpus, check_name
 from fairseq_emmt.formats.plans import VALID, System
 
 MAX_RUNS = 10_000
 SHARED_KEYS = ("corpus", "recipe", "seeds", "test_sets", "baseline", "train", "decode", "without", "checkpoint")
+SHARED_KEYS += SHARED_MODEL_KEYS
 
-_OWN_KEYS = ("label", "grid", "ensemble", "tested", "control_of", "reference")
+_OWN_KEYS = ("label", "grid", "ensemble", "tested", "control_of", "reference", "model", "outputs", *MODEL_KEYS)
 _OURS = "`emmt run` sets it"
 _RESUMING = "a restarted run would start again; begin from a checkpoint with --finetune-from-model"
 _REFUSED = {
@@ -120,7 +123,8 @@ class SystemTable:
         for key in ("train", "checkpoint"):
             if members and key in own.values:
                 raise own.error(key, "an ensemble is not trained; give this to its members")
-        train = Options() if members else self._options("train") | further
+        untrained = read_untrained(own, self.top)
+        train = Options() if members or untrained else self._options("train") | further
         source = self.giving("checkpoint")
         checkpoint = source.get("checkpoint", str, default=self._recipe().checkpoint).lower()
         if not re.fullmatch(r"best|last|average:[1-9]\d{0,3}", checkpoint):
@@ -132,28 +136,39 @@ class SystemTable:
         if "--paraphraser" in train and own.get("tested", bool, default=True):
             raise own.error("train", "a paraphraser does not translate, so it needs `tested = false`")
         baseline, control_of = self.giving("baseline").get("baseline", str), own.get("control_of", str)
+        # An ensemble of named seeds, or a public model, would give the same output under every seed of its own.
+        seeded = untrained.seeded if untrained else not members or any(":" not in member for member in members)
         row = System(
             name=self.name,
             label=own.get("label", str, default="") or self.name,
-            seeds=self._seeds(seeds, members),
+            seeds=self._seeds(seeds)[: None if seeded else 1],
             decodings=[],
             baseline=name_part(baseline) if baseline and name_part(baseline) != self.name else None,
             control_of=control_of and name_part(control_of),
             members=list(dict.fromkeys(name_part(member.partition(":")[0]) for member in members)),
         )
-        return Settings(row, corpus, train, "" if members else checkpoint, members, [])
+        return Settings(row, corpus, train, "" if members or untrained else checkpoint, members, [], untrained)
 
-    def outputs(self, corpus: Corpus, train: Options) -> list[Output]:
+    def outputs(self, system: Settings, train: Options) -> list[Output]:
         """`train` is the system's training options, or those of an ensemble's first member."""
         if not self.own.get("tested", bool, default=True):
             return []
+        corpus, source = system.corpus, self.giving("test_sets")
+        tests = [split for split in corpus.translated if split != "train"]
+        if system.untrained and (pattern := system.untrained.outputs):
+            tests = [s for s in tests if any(file_for(pattern, s, seed).exists() for seed in system.row.seeds)] or tests
+        tests = source.many("test_sets", str, default=tests)
+        with source.blame("test_sets"):
+            corpus.check_splits(tests)
+        if system.untrained:
+            for key in ("outputs", "sources"):
+                if len(tests) > 1 and "{split}" not in (getattr(system.untrained, key) or "{split}"):
+                    raise self.giving(key).error(key, "needs {split} in its name, or one split under `test_sets`")
+            return [Output(split, split, corpus.target_lang, Options(), False) for split in tests]
         carried = train.only(*PLUGINS, "--source-lang", "--target-lang")
         if train.get("--task") not in (*MULTITASK, RECONSTRUCTION, PARAPHRASE):  # these decode under the stock task
             carried |= train.only("--task")
-        decode, source = carried | self._options("decode"), self.giving("test_sets")
-        tests = source.many("test_sets", str, default=[split for split in corpus.translated if split != "train"])
-        with source.blame("test_sets"):
-            corpus.check_splits(tests)
+        decode = carried | self._options("decode")
         lang = _language(corpus, decode, train, self.own)
         found = [Output(split, split, lang, decode, False) for split in dict.fromkeys([VALID, *tests])]
         for section in self.top.child("decodings").children():
@@ -187,14 +202,13 @@ class SystemTable:
             layers += [read_options(self.top, "train"), read_options(self.top, "decode")]
         return [name for layer in layers for name in layer.names]
 
-    def _seeds(self, given: list[int] | None, members: list[str]) -> list[int]:
+    def _seeds(self, given: list[int] | None) -> list[int]:
         source = self.giving("seeds")
         seeds = source.many("seeds", int, default=[1, 2, 3])
         seeds = seeds if given is None or source is self.own else given
         if not all(0 <= seed < 1 << 31 for seed in seeds) or len(set(seeds)) < len(seeds):
             raise source.error("seeds", "must be different whole numbers from 0 to 2,147,483,647")
-        # An ensemble of named seeds would give the same output under every seed of its own.
-        return seeds[:1] if members and all(":" in member for member in members) else seeds
+        return seeds
 
 
 def _is_text_only(train: Options) -> bool:

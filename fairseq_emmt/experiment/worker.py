@@ -20,7 +20,9 @@ from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment import logs
 from fairseq_emmt.experiment.cells import Cell
 from fairseq_emmt.experiment.changes import Busy, change_of, locked, save_record
+from fairseq_emmt.experiment.parsed import parse
 from fairseq_emmt.experiment.records import Recorder
+from fairseq_emmt.experiment.untrained import UntrainedRun
 from fairseq_emmt.formats.files import hash_file, matches
 from fairseq_emmt.formats.runs import Training
 
@@ -118,17 +120,24 @@ def _choose_checkpoint(cell: Cell) -> None:
 
 
 def _decode(cell: Cell) -> None:
-    from fairseq_emmt.experiment.decoding import Decoder, save_output
+    from fairseq_emmt.experiment.decoding import Decoded, Decoder, save_output
     from fairseq_emmt.fast.device import best_device
 
     _check_checkpoints([cell] if cell.trains else cell.needed)
     loaded = decoder = None
+    untrained = cell.system.untrained and UntrainedRun(cell, cell.system.untrained)
+    for other in cell.needed if untrained else ():
+        parse(other.train_arguments(), training=True)  # imports any plugin that its checkpoint needs
     for output in cell.missing_outputs():
-        arguments = cell.decode_arguments(output, best_device().type)
-        logger.info(f"$ {shlex.join(['fairseq-generate', *arguments, '--gen-subset', output.split])}")
-        if decoder is None or arguments != loaded:
-            loaded, decoder = arguments, Decoder(arguments)
-        decoded = decoder.decode(output.split, Tokenizer.of(cell.system.corpus, output.lang))
+        if untrained:
+            lines, warnings = untrained.output(output.split, best_device().type)
+            decoded = Decoded(dict(enumerate(lines)), warnings)
+        else:
+            arguments = cell.decode_arguments(output, best_device().type)
+            logger.info(f"$ {shlex.join(['fairseq-generate', *arguments, '--gen-subset', output.split])}")
+            if decoder is None or arguments != loaded:
+                loaded, decoder = arguments, Decoder(arguments)
+            decoded = decoder.decode(output.split, Tokenizer.of(cell.system.corpus, output.lang))
         scores = save_output(cell.run, cell.system.corpus, output, decoded)
         logger.info(f"{output.name}: BLEU {scores.values['bleu']:.2f}")
 

@@ -140,7 +140,7 @@ class Features:
         images = [names[caption] or str(self.rows[caption]) for caption in captions]
         if len(set(images)) < 2:
             raise InputError(f"{self.folder} holds fewer than two images, so they cannot be shuffled")
-        donors = captions[_other_images(images, np.random.default_rng(seed % 2**64))]
+        donors = captions[other_images(images, np.random.default_rng(seed % 2**64))]
         vectors = np.concatenate(
             [
                 self.offsets[self.rows[donor]] + np.arange(sizes[caption]) % sizes[donor]
@@ -154,7 +154,7 @@ class Features:
         return other
 
 
-def _other_images(images: list[str], rng: np.random.Generator) -> np.ndarray:
+def other_images(images: list[str], rng: np.random.Generator) -> np.ndarray:
     """For each caption, one of another image. The images form a random ring, and each takes the next one's."""
     captions: dict[str, list[int]] = {}
     for caption, image in enumerate(images):

@@ -36,7 +36,7 @@ class System:
     """One row of the table.
 
     `seeds` is empty for a row that is only quoted from a paper, and `decodings` for a first stage that is
-    never tested. `control` is the filler (ro, rw or mlm) that makes it a control of the system `control_of`.
+    never tested. `control` is what makes it a control of `control_of`: its filler (ro, rw or mlm), or `shuffled`.
     `members` are the systems of an ensemble. `published` maps a decoding to figures such as `{"bleu": 39.7}`.
     """
 

@@ -130,7 +130,8 @@ def _limit_notes(runs: Runs) -> list[str]:
     """Names the runs that were decoded under another length limit than most, as those added to an older table are."""
     groups: dict[tuple[str, str], list[str]] = defaultdict(list)
     for run in runs:
-        if step := (run.record() or {"decode": {}})["decode"].get(VALID):
+        step = (run.record() or {"decode": {}})["decode"].get(VALID)
+        if step and not step.keys() & {"model", "outputs"}:  # which fairseq-generate did not decode
             groups[step.get("--max-len-a"), step.get("--max-len-b")].append(str(run))
     odd = [name for group in sorted(groups.values(), key=len, reverse=True)[1:] for name in group]
     return [f"{', '.join(odd)} had another length limit than the other runs."] if odd else []

@@ -5,7 +5,12 @@ from collections.abc import Sequence
 from fairseq_emmt.evaluate.significance import ALPHA
 from fairseq_emmt.report.results import Cell, Test
 
-_CONTROLS = {"ro": "random ones", "rw": "random words", "mlm": "a plain mask"}
+_CONTROLS = {
+    "ro": "real objects {} random ones",
+    "rw": "real objects {} random words",
+    "mlm": "real objects {} a plain mask",
+    "shuffled": "the right images {} shuffled ones",
+}
 
 
 def format_p(p_value: float) -> str:
@@ -38,8 +43,8 @@ def _verdict(cell: Cell) -> str:
         if test is not None:
             sentence += ", and " if _wins(test) == _wins(control) else ", but "
         verb = "beat" if _wins(control) else "lose to" if control.p_value < ALPHA else "do not significantly beat"
-        filler = _CONTROLS.get(control.other.system.control or "")
-        claim = f"real objects {verb} {filler}" if filler else f"its runs {verb} those of {control.other.system.label}"
+        known = _CONTROLS.get(control.other.system.control or "")
+        claim = known.format(verb) if known else f"its runs {verb} those of {control.other.system.label}"
         sentence += f"{claim} ({signed(control.gain)} BLEU, {_evidence(cell, control)})"
     return f"{sentence}."
 
