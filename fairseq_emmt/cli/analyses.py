@@ -10,7 +10,7 @@ from typing import Any
 from fairseq_emmt.cli.deploy import RERANK_OPTIONS, add_model_options, add_rerank_options
 from fairseq_emmt.cli.fusion import add_plugin_option, load_given_plugin
 from fairseq_emmt.cli.parsing import add_command, given, refuse_options
-from fairseq_emmt.cli.scores import add_meteor_options
+from fairseq_emmt.cli.scores import add_meteor_options, add_metric_analyses
 from fairseq_emmt.errors import InputError
 
 _EXAMPLES = {
@@ -37,7 +37,7 @@ _ENTITIES = "needed if the corpus has several sets"
 def add_commands(commands: Any) -> None:
     parent = add_command(commands, "analyze", None, "look behind a score", *sum(_EXAMPLES.values(), ()))
     analyses = parent.add_subparsers(title="analyses", metavar="ANALYSIS", required=True)
-    for add_analysis in (_add_entities, _add_meteor, _add_awareness, _add_contrastive, _add_boxes):
+    for add_analysis in (_add_entities, _add_meteor, add_metric_analyses, _add_awareness, _add_contrastive, _add_boxes):
         add_analysis(analyses)
     _add_mask(commands)
 

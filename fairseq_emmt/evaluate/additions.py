@@ -1,16 +1,21 @@
-"""Entity accuracy and METEOR for the finished runs of an experiment. Each is stored, and computed only once."""
+"""Further measures for the finished runs of an experiment. Each is stored, and computed only once."""
 
 import logging
+from collections.abc import Iterable
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tqdm import tqdm
 
+from fairseq_emmt.core.tokenizer import Tokenizer
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.align import aligner_name
 from fairseq_emmt.evaluate.entity_accuracy import count_right
 from fairseq_emmt.evaluate.meteor import MeteorProgram
+from fairseq_emmt.evaluate.outside import OutsideMetric
+from fairseq_emmt.evaluate.score import Scorer
 from fairseq_emmt.evaluate.words import WordClass
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.entities import EntitySet
@@ -18,7 +23,8 @@ from fairseq_emmt.formats.runs import Run, Runs, RunScores
 
 logger = logging.getLogger(__name__)
 
-ENTITIES, METEOR = "entities", "meteor"
+ENTITIES, METEOR, TER = "entities", "meteor", "ter"
+OUTSIDE = "metric-"  # how the analysis of an outside metric is named, before its own name in lower case
 
 
 @dataclass(frozen=True)
@@ -32,8 +38,8 @@ class _Output:
         stored = self.run.scores(self.decoding, analysis)
         return stored is None or any(stored.values.get(key) != value for key, value in settings.items())
 
-    def store(self, analysis: str, values: dict[str, Any]) -> None:
-        self.run.write_scores(self.decoding, replace(self.scores, values=values, statistics={}), analysis)
+    def store(self, analysis: str, values: dict[str, Any], **statistics: np.ndarray) -> None:
+        self.run.write_scores(self.decoding, replace(self.scores, values=values, statistics=statistics), analysis)
 
 
 def corpus_of(runs: Runs, folder: Path | str | None = None) -> Corpus:
@@ -76,6 +82,46 @@ def add_meteor(runs: Runs, corpus: Corpus, folder: Path | str) -> int:
         meteor, _ = program.score(output.lines, output.scores.references(corpus))
         output.store(METEOR, {"meteor": meteor, **settings})
     return len(todo)
+
+
+def add_ter(runs: Runs, corpus: Corpus) -> int:
+    """For the runs of releases that did not compute it. Returns how many outputs lacked it."""
+    todo = [o for o in _outputs(runs, corpus) if TER not in o.scores.statistics and o.lacks(TER, {})]
+    for output in tqdm(todo, "TER", unit="output", delay=2):
+        reference = corpus.root / "text" / f"{output.scores.split}.{output.scores.lang}"
+        values, statistics = Scorer(reference, output.scores.references(corpus)).ter(output.lines)
+        output.store(TER, values, **statistics)
+    return len(todo)
+
+
+def add_outside_metric(runs: Runs, corpus: Corpus, metric: OutsideMetric) -> int:
+    """Returns how many outputs were scored. A command runs once for each, and files are read every time.
+
+    Files are named by {system}, {seed} and {split}. A command gets detokenised text, as neural metrics expect.
+    """
+    analysis = OUTSIDE + metric.name.lower()
+    settings = {"name": metric.name, "signature": metric.signature, "lower_is_better": metric.lower_is_better}
+    todo = [o for o in _outputs(runs, corpus) if metric.command is None or o.lacks(analysis, settings)]
+    if metric.command is None:
+        names = [{"system": o.run.system, "seed": o.run.seed, "split": o.decoding} for o in todo]
+        if len({metric.file(**name) for name in names}) < len(todo):
+            raise InputError("--scores must name a file for each output, as 'comet/{system}.{seed}.{split}.txt'")
+        found: Iterable[np.ndarray] = [metric.read(len(o.lines), **name) for o, name in zip(todo, names, strict=True)]
+    else:
+        found = (metric.run(*_raw_texts(corpus, o)) for o in tqdm(todo, metric.name, unit="output", delay=2))
+    for output, counts in zip(todo, found, strict=True):
+        output.store(analysis, settings, scores=counts)
+    return len(todo)
+
+
+def _raw_texts(corpus: Corpus, output: _Output) -> list[list[str]]:
+    """The source, the output and the reference."""
+    langs = corpus.source_lang, corpus.target_lang, corpus.target_lang
+    texts = corpus.sentences(output.scores.split, langs[0]), output.lines, output.scores.references(corpus)
+    return [
+        list(map(Tokenizer(lang, corpus.language(lang)).detokenize, lines))
+        for lang, lines in zip(langs, texts, strict=True)
+    ]
 
 
 def references_in(corpus: Corpus, scores: RunScores) -> list[str] | None:

@@ -1,14 +1,17 @@
 """`emmt score --baseline`: the runs of a system against the runs of its baseline."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import fmean, stdev
 from typing import Any
 
-from fairseq_emmt.evaluate.hypotheses import read_outputs
+from fairseq_emmt.errors import InputError
+from fairseq_emmt.evaluate.hypotheses import read_numbered
+from fairseq_emmt.evaluate.outside import OutsideMetric
 from fairseq_emmt.evaluate.score import Scorer, Scores
 from fairseq_emmt.evaluate.significance import paired_tests
+from fairseq_emmt.formats.text import read_lines
 
 
 @dataclass(frozen=True)
@@ -32,13 +35,18 @@ class Spread:
 
 @dataclass(frozen=True)
 class Comparison:
-    """`translations` are the first run's. `gain` and `p_value` are of BLEU, and None without a baseline."""
+    """`translations` are the first run's. `gain` and `p_value` are of BLEU, and None without a baseline.
+
+    `outside` has the outside metric of the system and of its baseline. `p_values` has each test by its metric's name.
+    """
 
     translations: list[str]
     runs: list[Scores]
     baseline: list[Scores]
     gain: float | None = None
     p_value: float | None = None
+    outside: tuple[Spread | None, Spread | None] = (None, None)
+    p_values: dict[str, float] = field(default_factory=dict)
 
 
 def spread(runs: Sequence[Scores], metric: str) -> Spread | None:
@@ -53,16 +61,38 @@ def compare(
     reference: Path | str,
     *,
     subset: bool = False,
+    metric: OutsideMetric | None = None,
+    source: Path | str | None = None,
     **options: Any,
 ) -> Comparison:
-    """Score one file for each seed of a system and of its baseline, if any. The options are `Scorer`'s."""
+    """Score one file for each seed of a system and of its baseline, if any. The options are `Scorer`'s.
+
+    The `scores` of an outside `metric` name each file as {hypothesis}, and its `command` may read the `source`.
+    """
     paths, count = [*hypotheses, *baseline], len(hypotheses)
-    outputs, references = read_outputs(paths, reference, subset)
+    outputs, references, lines = read_numbered(paths, reference, subset)
+    measured = []
+    if metric is not None and metric.command is None:
+        if len({metric.file(hypothesis=path) for path in paths}) < len(set(paths)):
+            raise InputError("--scores must name a file for each output, as '{hypothesis}.scores'")
+        measured = [metric.read(len(references), hypothesis=path) for path in paths]
+    elif metric is not None:
+        sources = None if source is None else read_lines(Path(source))
+        if sources is not None and (len(sources) <= lines[-1] or (not subset and any(sources[len(lines) :]))):
+            raise InputError(f"{source} has {len(sources)} lines, and so is not the source of {reference}")
+        measured = [metric.run(sources and [sources[line] for line in lines], run, references) for run in outputs]
+    means = tuple(float(counts[:, 0].mean()) for counts in measured)
+    outside = Spread(means[:count]) if means else None, Spread(means[count:]) if means and baseline else None
     scorer = Scorer(reference, references, **options)
     scores = list(map(scorer.scores, outputs, paths))
     ours, theirs = scores[:count], scores[count:]
     if not theirs:
-        return Comparison(outputs[0], ours, theirs)
-    counts = list(map(scorer.counts, outputs))
+        return Comparison(outputs[0], ours, theirs, outside=outside)
+    counts = {"BLEU": list(map(scorer.counts, outputs))}
+    if spread(scores, "ter"):
+        counts["TER"] = [scorer.ter(run)[1]["ter"] for run in outputs]
+    if metric is not None:
+        counts[metric.name] = measured
+    p_values = dict(zip(counts, paired_tests([(runs[:count], runs[count:]) for runs in counts.values()]), strict=True))
     gain = fmean(run.bleu for run in ours) - fmean(run.bleu for run in theirs)
-    return Comparison(outputs[0], ours, theirs, gain, paired_tests([(counts[:count], counts[count:])])[0])
+    return Comparison(outputs[0], ours, theirs, gain, p_values["BLEU"], outside, p_values)

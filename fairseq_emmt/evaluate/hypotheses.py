@@ -25,6 +25,13 @@ def read_outputs(
 
     Each file is read once, so it may be a pipe.
     """
+    return read_numbered(paths, reference, subset)[:2]
+
+
+def read_numbered(
+    paths: Sequence[Path | str], reference: Path | str, subset: bool
+) -> tuple[list[list[str]], list[str], list[int]]:
+    """What `read_outputs` gives, and the line of the reference, from 0, that each sentence has."""
     references = list(_whole_words(dict(enumerate(read_lines(Path(reference)))), reference).values())
     if not any(references):
         raise InputError(f"{reference}: no sentences")
@@ -48,7 +55,7 @@ def read_outputs(
     for path, found in zip(paths, outputs, strict=True):
         if [number for number in found if number < len(references)] != numbers:
             raise InputError(f"{path} does not hold the same sentences as {paths[0]}, so they cannot be compared")
-    return [[found[number] for number in numbers] for found in outputs], [references[number] for number in numbers]
+    return [[found[n] for n in numbers] for found in outputs], [references[n] for n in numbers], numbers
 
 
 def _decoded(lines: list[str], path: Path | str) -> dict[int, str]:
@@ -84,15 +91,18 @@ def _whole_words(sentences: dict[int, str], path: Path | str) -> dict[int, str]:
     }
 
 
+def parse_number(text: str, path: object, line: int, advice: str) -> float:
+    if not _NUMBER.fullmatch(text.strip()):
+        raise InputError.at(path, line, f"{text[:40]!r} is not a number such as 0.5; {advice}")
+    return float(text)
+
+
 def read_numbers(paths: Sequence[Path | str], advice: str) -> list[list[float]]:
     """Files of equal length, each with one number a line."""
     columns: list[list[float]] = []
     for path in paths:
         lines = "\n".join(read_lines(Path(path))).rstrip().split("\n")
-        for number, line in enumerate(lines, 1):
-            if not _NUMBER.fullmatch(line.strip()):
-                raise InputError.at(path, number, f"{line[:40]!r} is not a number such as 0.5; {advice}")
-        columns.append([float(line) for line in lines])
+        columns.append([parse_number(line, path, number, advice) for number, line in enumerate(lines, 1)])
         if len(lines) != len(columns[0]):
             raise InputError(f"{path} has {len(lines)} lines but {paths[0]} has {len(columns[0])}")
     return columns

@@ -1,4 +1,4 @@
-"""`emmt score`: BLEU and chrF from sacrebleu, and METEOR from its own program, with their signatures."""
+"""`emmt score`: BLEU, chrF and TER from sacrebleu, and METEOR from its own program, with their signatures."""
 
 import logging
 from collections.abc import Sequence
@@ -7,15 +7,18 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from sacrebleu.metrics import CHRF
+from sacrebleu.metrics import CHRF, TER
 
 from fairseq_emmt.core.bleu import bleu_metric
 from fairseq_emmt.evaluate.hypotheses import read_outputs
 from fairseq_emmt.evaluate.meteor import MeteorProgram, MeteorUnavailable
 from fairseq_emmt.evaluate.mismatch import mismatches
+from fairseq_emmt.evaluate.significance import ratio
 from fairseq_emmt.formats.corpus import MANIFEST, Corpus, guess_bleu_tokenizer
 
 logger = logging.getLogger(__name__)
+
+MAX_TER_PAIRS = 100_000  # of an output's words and its reference's. Beyond that, TER takes a minute for one sentence
 
 
 @dataclass(frozen=True)
@@ -32,6 +35,8 @@ class Scores:
     meteor: float | None = None
     meteor_signature: str | None = None
     warnings: list[str] = field(default_factory=list)
+    ter: float | None = None
+    ter_signature: str | None = None
 
 
 class Scorer:
@@ -52,7 +57,10 @@ class Scorer:
         lang = lang or Path(str(reference).removesuffix(".gz").removesuffix(".txt")).suffix[1:]
         self._references = references
         self._meteor: MeteorProgram | None = None
+        self._edits: dict[tuple[str, str], tuple[int, float]] = {}
         self._tokenizer = tokenize or _tokenizer_for(Path(reference), references, lang)
+        unspaced = self._tokenizer in ("zh", "ja-mecab")
+        self._ter = TER(normalized=unspaced, asian_support=unspaced)
         if meteor is not None:
             try:
                 self._meteor = MeteorProgram(meteor, lang, raw=self._tokenizer != "none")
@@ -79,6 +87,7 @@ class Scorer:
             meteor=meteor[1] if meteor else None,
             meteor_signature=meteor[0] if meteor else None,
             warnings=warnings,
+            **self.ter(outputs)[0],
         )
 
     def counts(self, outputs: list[str]) -> np.ndarray:
@@ -86,6 +95,20 @@ class Scorer:
         bleu, pairs = bleu_metric(self._tokenizer), zip(outputs, self._references, strict=True)
         results = (bleu.corpus_score([output], [[wanted]]) for output, wanted in pairs)
         return np.array([[one.sys_len, one.ref_len, *one.counts, *one.totals] for one in results], np.int64)
+
+    def ter(self, outputs: list[str]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+        """TER's fields of `Scores`, and under `ter` (sentences, 2): the edits, and the reference's length."""
+        pairs = list(zip(outputs, self._references, strict=True))
+        size = len if self._ter.asian_support else lambda text: len(text.split())
+        if any(size(output) * size(wanted) > MAX_TER_PAIRS for output, wanted in pairs):
+            logger.warning("no TER, since a sentence has hundreds of words")
+            return {}, {}
+        for output, wanted in set(pairs) - self._edits.keys():
+            found = self._ter.sentence_score(output, [wanted])
+            self._edits[output, wanted] = found.num_edits, found.ref_length
+        counts = np.array([self._edits[pair] for pair in pairs], np.int64)
+        values = {"ter": 100 * float(ratio(counts.sum(0))), "ter_signature": str(self._ter.get_signature())}
+        return values, {"ter": counts}
 
     def sentence_scores(self, runs: list[list[str]]) -> tuple[str, list[list[float]]]:
         """The metric's name, and each run's scores from 0 to 1: by METEOR if it can run, and otherwise by chrF."""

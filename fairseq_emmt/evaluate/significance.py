@@ -1,4 +1,4 @@
-"""Whether a difference in BLEU could be chance: a paired test over sentences and runs, and Holm's correction."""
+"""Whether a difference in a score could be chance: a paired test over sentences and runs, and Holm's correction."""
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
@@ -9,7 +9,10 @@ TRIALS = 10_000
 ALPHA = 0.05
 
 Runs = Sequence[np.ndarray]
-"""For each run of a system, (sentences, 10): the two lengths, then the matching and all 1- to 4-grams."""
+"""For each run of a system, (sentences, 10): the two lengths, then the matching and all 1- to 4-grams.
+
+Or (sentences, 2), for a metric that is a `ratio`.
+"""
 
 _BLOCK = 1 << 20  # the draws that are held at a time
 
@@ -23,19 +26,24 @@ def bleu(counts: np.ndarray, add: int = 0) -> np.ndarray:
     return 100 * brevity * precisions.prod(axis=-1) ** 0.25
 
 
+def ratio(counts: np.ndarray) -> np.ndarray:
+    """(...,) from (..., 2): TER's edits over its reference words, or the sum of scores over their number."""
+    return counts[..., 0] / np.maximum(counts[..., 1], 1)
+
+
 def paired_tests(comparisons: Sequence[tuple[Runs, Runs]], trials: int = TRIALS) -> list[float]:
     """Two-sided p-values by stratified approximate randomisation (Clark et al. 2011).
 
     A trial deals each sentence's outputs anew among the runs of both systems, whose numbers may differ. The
-    statistic is the difference in BLEU, pooled over each system's runs. Ties count, so identical outputs give 1.
+    statistic is the difference in score, pooled over each system's runs. Ties count, so identical outputs give 1.
     A p-value does not depend on the other comparisons, which only share its random draws.
     """
     by_shape = defaultdict(list)
     for number, (first, second) in enumerate(comparisons):
-        by_shape[len(first), len(second), len(first[0])].append(number)
+        by_shape[len(first), len(second), first[0].shape].append(number)
     p_values = np.ones(len(comparisons))
-    for (firsts, seconds, sentences), numbers in by_shape.items():
-        # (runs * sentences, comparisons, 10), with the first system's runs first
+    for (firsts, seconds, (sentences, _)), numbers in by_shape.items():
+        # (runs * sentences, comparisons, columns), with the first system's runs first
         counts = np.stack([np.vstack([*comparisons[n][0], *comparisons[n][1]]) for n in numbers], 1).astype(float)
         total = counts.sum(axis=0)
         observed = _gap(counts[: firsts * sentences].sum(axis=0), total)
@@ -47,7 +55,8 @@ def paired_tests(comparisons: Sequence[tuple[Runs, Runs]], trials: int = TRIALS)
 
 
 def _gap(part: np.ndarray, total: np.ndarray) -> np.ndarray:
-    return np.abs(bleu(part) - bleu(total - part))
+    metric = ratio if total.shape[-1] == 2 else bleu
+    return np.abs(metric(part) - metric(total - part))
 
 
 def _deals(firsts: int, seconds: int, sentences: int, trials: int) -> Iterator[np.ndarray]:

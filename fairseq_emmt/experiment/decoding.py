@@ -17,7 +17,8 @@ from torch.nn.utils.rnn import pad_sequence
 
 from fairseq_emmt.core.tokenizer import Tokenizer
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.evaluate.score import score, sentence_counts
+from fairseq_emmt.evaluate.hypotheses import read_outputs
+from fairseq_emmt.evaluate.score import Scorer
 from fairseq_emmt.experiment.parsed import parse
 from fairseq_emmt.experiment.settings import Output
 from fairseq_emmt.fast.search import BatchedSearch
@@ -88,13 +89,13 @@ def save_output(run: Run, corpus: Corpus, output: Output, decoded: Decoded) -> R
         log = Path(folder, output.name)
         log.write_text("".join(f"D-{line}\t0\t{text}\n" for line, text in zip(found, lines, strict=True)), "utf-8")
         reference = corpus.root / "text" / f"{output.split}.{output.lang}"
-        values = score(log, reference, subset=output.extra)
-        statistics = sentence_counts(log, reference, subset=output.extra)
+        (scored,), wanted = read_outputs([log], reference, output.extra)
+    scorer = Scorer(reference, wanted)
+    values = scorer.scores(scored, output.name)
+    statistics = {"bleu": scorer.counts(scored), **scorer.ter(scored)[1]}
     values.warnings.extend(decoded.warnings)
     hashes = hash_value(lines), hash_value(references)
-    scores = RunScores(
-        output.split, output.lang, *hashes, asdict(values), {"bleu": statistics}, None if whole else list(found)
-    )
+    scores = RunScores(output.split, output.lang, *hashes, asdict(values), statistics, None if whole else list(found))
     run.write_hypotheses(output.name, lines)
     run.write_scores(output.name, scores)
     return scores

@@ -38,6 +38,7 @@ class System:
     `seeds` is empty for a row that is only quoted from a paper, and `decodings` for a first stage that is
     never tested. `control` is what makes it a control of `control_of`: its filler (ro, rw or mlm), or `shuffled`.
     `members` are the systems of an ensemble. `published` maps a decoding to figures such as `{"bleu": 39.7}`.
+    `latex` stands for the label in a LaTeX table, as it is.
     """
 
     name: str
@@ -49,6 +50,7 @@ class System:
     control_of: str | None = None
     members: list[str] = field(default_factory=list)
     published: dict[str, dict[str, float]] = field(default_factory=dict)
+    latex: str | None = None
 
 
 @dataclass(frozen=True)
@@ -91,7 +93,9 @@ class Plan:
         with suppress(InputError):
             if Plan.read(folder) == self:
                 return
-        write_meta(folder / PLAN, "experiment", asdict(self))
+        # Without `latex`, earlier releases can read the file too.
+        plain = asdict(self, dict_factory=lambda items: dict(item for item in items if item != ("latex", None)))
+        write_meta(folder / PLAN, "experiment", plain)
 
     @property
     def test_sets(self) -> list[str]:

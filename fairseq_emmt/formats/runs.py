@@ -4,7 +4,7 @@
     SYSTEM/seedN/run.json           the arguments, the hashes of the data, and library versions
                  trained.json       the `Training`; written when training ends
                  hyp/NAME.txt       a decoding's output in corpus order; NAME.txt.gz once published
-                 scores/NAME.json   its `RunScores`: BLEU and chrF; written last, so it marks the decoding as done
+                 scores/NAME.json   its `RunScores`: BLEU, chrF, TER; written last, so it marks the decoding as done
                  scores/NAME.ANALYSIS.json      whatever was measured later, such as METEOR
                  checkpoints/, *.log            never published, and never needed by this reader
 
@@ -61,10 +61,11 @@ class Training:
 class RunScores:
     """The scores of one decoding.
 
-    `values` are figures and signatures: for BLEU and chrF, the fields of `emmt score --json`. `statistics` maps a
+    `values` are figures and signatures: for BLEU, chrF and TER, the fields of `emmt score --json`. `statistics` maps a
     metric to a (sentences, columns) array whose column sums give the score; `bleu` is in sacrebleu's order of
-    output length, reference length, four matches and four totals. `lines` are the corpus lines, from 0, of a
-    decoding that covers only some. Two runs compare only if `lang`, `lines` and `reference_sha256` agree.
+    output length, reference length, four matches and four totals, and any other is a numerator and a denominator.
+    `lines` are the corpus lines, from 0, of a decoding that covers only some. Two runs compare only if `lang`,
+    `lines` and `reference_sha256` agree.
     """
 
     split: str
@@ -126,7 +127,7 @@ class Run:
         write_lines(self.folder / "hyp" / f"{decoding}.txt", lines)
 
     def scores(self, decoding: str, analysis: str | None = None) -> RunScores | None:
-        """BLEU and chrF, or the named analysis. An analysis of an earlier output counts as missing."""
+        """BLEU, chrF and TER, or the named analysis. An analysis of an earlier output counts as missing."""
         path, keys = self._scores_path(decoding, analysis), RunScores.__dataclass_fields__
         if not path.exists():
             return None

@@ -4,7 +4,7 @@ import math
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 
-from fairseq_emmt.report.results import Cell
+from fairseq_emmt.report.results import Cell, Metric
 
 # Each chart takes the first column that a run has logged. EMMT's plain training loss mixes its two tasks.
 _CURVES = (
@@ -67,9 +67,11 @@ def learning_curves(cells: Sequence[Cell]) -> list[Curves]:
     return charts
 
 
-def score_axis(cells: Sequence[Cell], metric: str) -> Axis:
-    ours = [value for cell in cells if metric in cell.figures for value in cell.figures[metric].spread.values]
-    return Axis.around([*ours, *(cell.published[metric] for cell in cells if metric in cell.published)], 0.1)
+def score_axis(cells: Sequence[Cell], metric: Metric) -> Axis:
+    key = metric.key
+    ours = [value for cell in cells if key in cell.figures for value in cell.figures[key].spread.values]
+    published = [cell.published[key] for cell in cells if key in cell.published]
+    return Axis.around(ours + published, 10.0 ** (1 - metric.digits))
 
 
 def entity_axis(cells: Sequence[Cell]) -> Axis:

@@ -1,11 +1,14 @@
-// Switches the test set and the system, and shows sentences. sentences.py describes the data.
+// Switches the test set, the metric and the system, and shows sentences. sentences.py describes the data.
 // Users' text enters the page only as text nodes.
 "use strict";
 
 const SHOWN = 6;
 const data = JSON.parse(document.getElementById("data").textContent);
 const systems = new Map(data.systems.map((system) => [system.name, system]));
-const state = { set: null, system: null, matches: [], match: 0 };
+// What the reader has chosen, as the address keeps it: set, metric, system, find and line.
+let chosen = {};
+// The same with its defaults, and the sentences that were found.
+const state = { set: null, metric: null, system: null, matches: [], match: 0 };
 
 const byId = (id) => document.getElementById(id);
 const all = (selector) => [...document.querySelectorAll(selector)];
@@ -77,8 +80,7 @@ function showChanged() {
     const cards = changed.slice(0, SHOWN).map(({ sentence, gain }) => {
       const button = element("button", "", "All systems");
       button.onclick = () => {
-        byId("find").value = sentence.line;
-        find();
+        choose({ find: "", line: sentence.line });
         byId("across").scrollIntoView();
       };
       const heading = element("span", "", `${place(sentence)} · ${gain > 0 ? "+" : ""}${gain.toFixed(1)}`);
@@ -89,18 +91,31 @@ function showChanged() {
   }
 }
 
-function find() {
-  const query = byId("find").value.trim().toLowerCase().normalize();
-  const numbered = sentences().filter((sentence) => String(sentence.line) === query);
-  const holds = (sentence) =>
-    [sentence.source?.join(""), sentence.image, ...sentence.texts].some((text) => text?.toLowerCase().includes(query));
-  state.matches = numbered.length ? numbered : sentences().filter(holds);
-  showMatch(0);
+// Tokenised text has spaces around its punctuation, and keyboards differ in their quotes, so neither counts.
+const typed = (text) =>
+  text.normalize("NFKC").toLowerCase().replace(/[‘’‚`]/g, "'").replace(/[“”„«»]/g, '"').replace(/\s+/g, " ")
+    .replace(/ ?(\p{P}) ?/gu, "$1").trim();
+const bare = (text) => typed(text).normalize("NFD").replace(/[^\p{L}\p{N}]/gu, "");
+
+// A line's number, or else the text as typed, or else its bare letters.
+function search(query) {
+  const numbered = sentences().filter((sentence) => String(sentence.line) === query.trim());
+  if (numbered.length || !query.trim()) return numbered.length ? numbered : sentences();
+  for (const form of [typed, bare]) {
+    const wanted = form(query);
+    const holds = (sentence) =>
+      (sentence[form.name] ??= [sentence.source?.join("") ?? "", sentence.image ?? "", ...sentence.texts].map(form))
+        .some((text) => text.includes(wanted));
+    const found = wanted ? sentences().filter(holds) : [];
+    if (found.length) return found;
+  }
+  return [];
 }
 
-function showMatch(number) {
+function showMatch() {
+  state.matches = search((byId("find").value = chosen.find ?? ""));
+  state.match = Math.max(state.matches.findIndex(({ line }) => String(line) === String(chosen.line)), 0);
   const count = state.matches.length;
-  state.match = number % (count || 1);
   byId("matches").textContent = count ? `${state.match + 1} of ${count}` : "no such sentence";
   byId("next").hidden = count < 2;
   const cards = state.matches.slice(state.match, state.match + 1).map((sentence) => {
@@ -110,36 +125,47 @@ function showMatch(number) {
   byId("sentence").replaceChildren(...cards);
 }
 
-function press(group, value) {
-  for (const button of all(`#${group} button`)) button.setAttribute("aria-pressed", button.value === value);
-}
-
-function chooseSystem(name) {
-  state.system = name;
-  press("systems", name);
-  const { baseline } = systems.get(name);
+function showCurves() {
+  const { name, baseline } = systems.get(state.system);
   for (const curve of all("polyline")) {
     curve.classList.toggle("dashed", curve.dataset.system === baseline);
     const faded = curve.classList.toggle("faded", ![name, baseline].includes(curve.dataset.system));
     if (!faded) curve.parentNode.append(curve); // to the front
   }
-  showChanged();
 }
 
-function chooseSet(name) {
-  state.set = name;
-  press("sets", name);
-  for (const part of all("[data-set]")) part.hidden = part.dataset.set !== name;
-  if (systems.size) {
-    chooseSystem(state.system ?? (data.systems.find(({ baseline }) => systems.has(baseline)) ?? data.systems[0]).name);
-    find();
+function show() {
+  const offered = (key) => all(`nav [data-key=${key}]`).map((button) => button.value);
+  const pick = (key, otherwise) => (offered(key).includes(chosen[key]) ? chosen[key] : (otherwise ?? offered(key)[0]));
+  const compared = data.systems.find(({ baseline }) => systems.has(baseline));
+  Object.assign(state, { set: pick("set"), metric: pick("metric"), system: pick("system", compared?.name) });
+  for (const button of all("[data-key]")) button.setAttribute("aria-pressed", button.value === state[button.dataset.key]);
+  for (const part of all("[data-set]")) {
+    part.hidden = part.dataset.set !== state.set || (part.dataset.metric ?? state.metric) !== state.metric;
   }
+  // The chosen system's verdict, or the experiment's own if it has none.
+  const verdicts = all(".scores:not([hidden]) .verdict");
+  const own = verdicts.find((verdict) => verdict.dataset.system === chosen.system);
+  for (const verdict of verdicts) verdict.hidden = own ? verdict !== own : !verdict.classList.contains("standing");
+  if (systems.size) for (const part of [showCurves, showChanged, showMatch]) part();
 }
 
-for (const button of all("#sets button")) button.onclick = () => chooseSet(button.value);
-for (const button of all("#systems button")) button.onclick = () => chooseSystem(button.value);
-if (systems.size) {
-  byId("find").oninput = find;
-  byId("next").onclick = () => showMatch(state.match + 1);
+function choose(change, redraw = show) {
+  chosen = { ...chosen, ...change };
+  redraw();
+  history.replaceState(null, "", `#${new URLSearchParams(Object.entries(chosen).filter(([, value]) => value))}`);
 }
-all("#sets button")[0]?.click();
+
+function readAddress() {
+  chosen = Object.fromEntries(new URLSearchParams(location.hash.slice(1)));
+  show();
+  if (chosen.line || chosen.find) byId("across")?.scrollIntoView();
+}
+
+for (const button of all("[data-key]")) button.onclick = () => choose({ [button.dataset.key]: button.value });
+if (systems.size) {
+  byId("find").oninput = () => choose({ find: byId("find").value, line: "" }, showMatch);
+  byId("next").onclick = () => choose({ line: (state.matches[state.match + 1] ?? state.matches[0]).line }, showMatch);
+}
+onhashchange = readAddress;
+readAddress();

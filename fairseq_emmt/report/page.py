@@ -11,10 +11,10 @@ from fairseq_emmt.evaluate.additions import ENTITIES, references_in
 from fairseq_emmt.evaluate.significance import ALPHA
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.entities import EntitySet
-from fairseq_emmt.report import charts, tables
-from fairseq_emmt.report.results import SCORES, Cell, Results
+from fairseq_emmt.report import charts, tables, terms
+from fairseq_emmt.report.results import BLEU, Cell, Metric, Results
 from fairseq_emmt.report.sentences import MAX_SENTENCES, collect_sentences
-from fairseq_emmt.report.verdicts import doubt, verdicts
+from fairseq_emmt.report.verdicts import doubt, verdict, verdicts
 
 _SYSTEM_KEYS = ("name", "label", "baseline", "control_of")
 
@@ -24,6 +24,7 @@ def as_page(results: Results, metrics: Sequence[str], corpus: Corpus | None, ent
     if corpus is not None:
         _check_corpus(corpus, entities, cells)
     systems = list({cell.system.name: cell for cell in cells if cell.runs}.values())
+    scores = tables.scores_among(results, metrics) or [BLEU]
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
@@ -35,7 +36,8 @@ def as_page(results: Results, metrics: Sequence[str], corpus: Corpus | None, ent
         doubt=doubt,
         colours={cell.system.name: number for number, cell in enumerate(systems)},
         systems=systems,
-        sets=[_test_set(name, row, metrics) for name, row in results.cells.items()],
+        metrics=scores,
+        sets=[_test_set(results, name, scores, ENTITIES in metrics) for name in results.cells],
         curves=charts.learning_curves(systems),
         notes=tables.build_notes(results, metrics),
         has_corpus=corpus is not None,
@@ -56,19 +58,33 @@ def _check_corpus(corpus: Corpus, entities: str | None, cells: list[Cell]) -> No
         scored[0].references(corpus)
 
 
-def _test_set(name: str, cells: list[Cell], metrics: Sequence[str]) -> dict[str, Any]:
-    scores = [metric for metric in metrics if metric in SCORES] or ["bleu"]
-    drawn = "bleu" if "bleu" in scores else scores[0]
-    counted = tables.entity_rows(cells) if ENTITIES in metrics else []
+def _view(cells: list[Cell], scores: list[Metric], picked: bool) -> dict[str, Any]:
+    """A test set as the first of these metrics sees it. Each language has a table, and so an axis, of its own."""
+    metric, first = scores[0], next((cell.lang for cell in cells if cell.runs), "")
+    parts: dict[str, list[Cell]] = {}
+    for cell in cells:
+        parts.setdefault(cell.lang or first, []).append(cell)
+    return {
+        "metric": metric,
+        "standing": verdicts(cells, metric, picked),
+        "verdicts": {cell.system.name: text for cell in cells if (text := verdict(cell, cells, metric))},
+        "parts": [
+            (lang, rows, tables.score_columns(rows, scores), charts.score_axis(rows, metric))
+            for lang, rows in parts.items()
+        ],
+    }
+
+
+def _test_set(results: Results, name: str, scores: list[Metric], entities: bool) -> dict[str, Any]:
+    cells = results.cells[name]
+    counted = tables.entity_rows(cells) if entities else []
     return {
         "name": name,
-        "cells": cells,
-        "columns": tables.score_columns(cells, scores),
+        "about": terms.about(cells),
+        "rebuilds": terms.rebuilds(cells),
+        "glossary": terms.glossary(cells),
+        "views": [_view(cells, list(dict.fromkeys([metric, *scores])), results.picked) for metric in scores],
         "baselines": tables.shows_baselines(cells),
-        "metric": drawn,
-        "metric_name": SCORES[drawn],
-        "axis": charts.score_axis(cells, drawn),
-        "verdicts": verdicts(cells),
         "cut": any(scores.values["sentences"] > MAX_SENTENCES for cell in cells for _, scores in cell.runs),
         "entity_cells": counted,
         "entity_columns": tables.entity_columns(counted),

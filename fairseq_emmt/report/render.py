@@ -9,7 +9,7 @@ from fairseq_emmt.formats.outputs import check_output, write_output
 from fairseq_emmt.formats.runs import Runs
 from fairseq_emmt.report.page import as_page
 from fairseq_emmt.report.results import Results, collect
-from fairseq_emmt.report.tables import METRICS, build_notes, build_tables
+from fairseq_emmt.report.tables import build_notes, build_tables, explanations
 from fairseq_emmt.report.text import as_csv, as_latex, as_markdown, as_terminal
 
 _LAYOUTS = {"terminal": as_terminal, "markdown": as_markdown, "latex": as_latex}
@@ -54,11 +54,12 @@ def render(
 
 
 def _choose_metrics(results: Results, wanted: Sequence[str] | None) -> list[str]:
-    present = [m for m in METRICS if m == "bleu" or results.has("entity" if m == ENTITIES else m)]
+    known = [*results.scores, ENTITIES]
+    present = [m for m in known if m == "bleu" or results.has("entity" if m == ENTITIES else m)]
     chosen = list(dict.fromkeys(metric.lower() for metric in wanted or present))
     for metric in chosen:
-        if metric not in METRICS:
-            raise InputError(f"--metrics takes {', '.join(METRICS)}, not {metric!r}")
+        if metric not in known:
+            raise InputError(f"--metrics takes {', '.join(known)}, not {metric!r}; `emmt analyze metric` adds others")
         if metric not in present and metric != "chrf":
             raise InputError(f"no run here has {metric} yet; add it with `emmt analyze {metric} RUNS`")
     return chosen
@@ -67,4 +68,5 @@ def _choose_metrics(results: Results, wanted: Sequence[str] | None) -> list[str]
 def _as_text(results: Results, form: str, metrics: list[str], wide: bool) -> str:
     if form == "csv":
         return as_csv(results, metrics)
-    return _LAYOUTS[form](results.plan.title, build_tables(results, metrics, wide), build_notes(results, metrics))
+    notes = explanations(results) + build_notes(results, metrics)
+    return _LAYOUTS[form](results.plan.title, build_tables(results, metrics, wide), notes)

@@ -1,45 +1,74 @@
 """The figures of a report, from stored scores alone: no model, reference or output is read."""
 
+import itertools
 from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
 
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.evaluate.additions import ENTITIES, METEOR
+from fairseq_emmt.evaluate.additions import ENTITIES, METEOR, OUTSIDE, TER
 from fairseq_emmt.evaluate.compare import Spread
 from fairseq_emmt.evaluate.entity_accuracy import Accuracy, Counts
-from fairseq_emmt.evaluate.significance import holm, paired_tests
+from fairseq_emmt.evaluate.significance import ALPHA, holm, paired_tests, ratio
 from fairseq_emmt.formats.files import hash_value
 from fairseq_emmt.formats.plans import VALID, Plan, System
 from fairseq_emmt.formats.runs import FEATURES, Run, Runs, RunScores
 
-SCORES = {"bleu": "BLEU", "chrf": "chrF", "meteor": "METEOR"}
+
+@dataclass(frozen=True)
+class Metric:
+    name: str
+    lower_is_better: bool = False
+    digits: int = 2
+
+    @property
+    def key(self) -> str:
+        return self.name.lower()
+
+
+BLEU = Metric("BLEU")
+SCORES = {metric.key: metric for metric in (BLEU, Metric("chrF"), Metric("TER", True), Metric("METEOR"))}
 ACCURACIES = {"entity": "Entity", "other": "Other", "all": "All"}
 
 
 @dataclass(frozen=True)
 class Figure:
-    """A metric over a system's runs. Two figures compare only if `signature` and `references` agree."""
+    """A metric over a system's runs. Two figures compare only if `signature` and `references` agree.
+
+    `counts` has each run's sentence statistics, if all have them, so that it can be tested.
+    """
 
     spread: Spread
     seeds: list[int]
     signature: str
     references: str
+    counts: list[np.ndarray] = field(default_factory=list, compare=False)
 
 
-@dataclass(frozen=True)
+@dataclass
 class Test:
-    """A system against another. `p_value` is Holm's, and `unadjusted` the test's own."""
+    """A system against another. `p_value` is Holm's, and `unadjusted` the test's own; None with no test."""
 
     other: "Cell"
     gain: float
-    p_value: float
-    unadjusted: float
+    p_value: float | None = None
+    unadjusted: float | None = None
+
+    @property
+    def significant(self) -> bool:
+        return self.p_value is not None and self.p_value < ALPHA
 
 
 @dataclass
 class Cell:
-    """One system on one test set. `figures` has a key of `SCORES` or `ACCURACIES` for what was measured."""
+    """One system on one test set. `figures` has the key of each `Metric`, or of `ACCURACIES`, that was measured.
+
+    By the same keys, `tests` has it against its baseline, and `controls` against each of its controls.
+    """
 
     system: System
     decoding: str
@@ -47,8 +76,25 @@ class Cell:
     runs: list[tuple[Run, RunScores]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     baseline: "Cell | None" = None
-    test: Test | None = None
-    control_tests: list[Test] = field(default_factory=list)
+    tests: dict[str, Test] = field(default_factory=dict)
+    controls: dict[str, list[Test]] = field(default_factory=dict)
+
+    @property
+    def test(self) -> Test | None:
+        return self.tests.get("bleu")
+
+    @property
+    def control_tests(self) -> list[Test]:
+        return self.controls.get("bleu", [])
+
+    @cached_property
+    def record(self) -> dict[str, Any]:
+        """The `run.json` of one of its runs."""
+        return next(filter(None, (run.record() for run, _ in self.runs)), {"train": {}, "decode": {}})
+
+    @property
+    def lang(self) -> str:
+        return self.runs[0][1].lang if self.runs else ""
 
     @property
     def planned(self) -> int:
@@ -79,11 +125,16 @@ class Cell:
 
 @dataclass(frozen=True)
 class Results:
-    """`cells` maps each test set to its systems, in the plan's order."""
+    """`cells` maps each test set to its systems, in the plan's order unless they were `picked` by name.
+
+    `scores` has the built-in metrics and any from outside.
+    """
 
     plan: Plan
     cells: dict[str, list[Cell]]
     notes: list[str] = field(default_factory=list)
+    scores: dict[str, Metric] = field(default_factory=SCORES.copy)
+    picked: bool = False
 
     def has(self, metric: str) -> bool:
         return any(metric in cell.figures or metric in cell.published for row in self.cells.values() for cell in row)
@@ -101,13 +152,13 @@ def collect(runs: Runs, sets: Sequence[str] | None = None, systems: Sequence[str
             raise InputError(f"{plan.name} has no test set {name!r}; it has {', '.join(known)}")
     names = sets or [*plan.test_sets, *(decoding.name for decoding in plan.decodings if decoding.extra)] or known
     shown = [plan.system(name).name for name in systems or ()] or [system.name for system in plan.systems]
-    columns = {name: {system.name: _read_cell(runs, system, name) for system in plan.systems} for name in names}
-    _test(list(columns.values()))
+    scores = SCORES.copy()
+    columns = {name: {system.name: _read_cell(runs, system, name, scores) for system in plan.systems} for name in names}
+    _test(list(columns.values()), list(scores))
     chosen = {name: [column[system] for system in shown] for name, column in columns.items()}
     filled = {name: [cell for cell in cells if cell.planned or cell.published] for name, cells in chosen.items()}
-    return Results(
-        plan, {name: cells for name, cells in filled.items() if cells}, _feature_notes(runs) + _limit_notes(runs)
-    )
+    notes = _feature_notes(runs) + _limit_notes(runs)
+    return Results(plan, {name: cells for name, cells in filled.items() if cells}, notes, scores, bool(systems))
 
 
 def _feature_notes(runs: Runs) -> list[str]:
@@ -137,50 +188,61 @@ def _limit_notes(runs: Runs) -> list[str]:
     return [f"{', '.join(odd)} had another length limit than the other runs."] if odd else []
 
 
-def _read_cell(runs: Runs, system: System, decoding: str) -> Cell:
+def _read_cell(runs: Runs, system: System, decoding: str, metrics: dict[str, Metric]) -> Cell:
+    """Any outside metric is added to `metrics`."""
     cell = Cell(system, decoding)
     done = [(run, scores) for run in runs.of(system.name) if cell.planned and (scores := run.scores(decoding))]
-    measured: dict[str, dict[int, tuple[float, tuple[str, str]]]] = {metric: {} for metric in (*SCORES, *ACCURACIES)}
+    measured: dict[str, list[tuple[tuple[str, str], int, float, Any]]] = defaultdict(list)
     for run, scores in done:
         references = hash_value([scores.lang, scores.lines, scores.reference_sha256])
-        for metric, (value, signature) in _measures(run, decoding, scores).items():
-            measured[metric][run.seed] = value, (signature, references)
+        for metric, (value, signature, counts) in _measures(run, decoding, scores, metrics).items():
+            measured[metric].append(((signature, references), run.seed, value, counts))
         cell.notes += [f"{run}, {decoding}: {warning}." for warning in scores.values.get("warnings", ())]
-    for metric, by_seed in measured.items():
-        if by_seed:
-            ((basis, _),) = Counter(basis for _, basis in by_seed.values()).most_common(1)
-            seeds = [seed for seed in by_seed if by_seed[seed][1] == basis]
-            cell.figures[metric] = Figure(Spread(tuple(by_seed[seed][0] for seed in seeds)), seeds, *basis)
-            if (left := [str(run) for run, _ in done if run.seed not in seeds]) and metric not in ("other", "all"):
-                name = SCORES.get(metric, "Entity accuracy")
-                cell.notes.append(f"{name} on {decoding} leaves out {', '.join(left)}: not scored like the others.")
+    for metric, rows in measured.items():
+        ((basis, _),) = Counter(row[0] for row in rows).most_common(1)
+        _, seeds, values, counts = zip(*(row for row in rows if row[0] == basis), strict=True)
+        whole = [] if any(one is None for one in counts) else list(counts)
+        cell.figures[metric] = Figure(Spread(values), list(seeds), *basis, whole)
+        if (left := [str(run) for run, _ in done if run.seed not in seeds]) and metric not in ("other", "all"):
+            name = metrics[metric].name if metric in metrics else "Entity accuracy"
+            cell.notes.append(f"{name} on {decoding} leaves out {', '.join(left)}: not scored like the others.")
     cell.runs = [(run, scores) for run, scores in done if run.seed in cell.figures["bleu"].seeds]
     return cell
 
 
-def _measures(run: Run, decoding: str, scores: RunScores) -> dict[str, tuple[float, str]]:
-    """Each metric's value and signature."""
-    meteor, entities = (run.scores(decoding, analysis) for analysis in (METEOR, ENTITIES))
+def _measures(
+    run: Run, decoding: str, scores: RunScores, metrics: dict[str, Metric]
+) -> dict[str, tuple[float, str, np.ndarray | None]]:
+    """Each metric's value, signature and sentence statistics."""
+    analyses = {name: found for name in run.analyses(decoding) if (found := run.scores(decoding, name))}
     try:
-        values = scores.values | (meteor.values if meteor else {})
-        found = {"bleu": (float(values["bleu"]), values["signature"])}
-        for metric in ("chrf", "meteor"):
-            if values.get(metric) is not None:
-                found[metric] = float(values[metric]), values[f"{metric}_signature"]
-        if entities is not None:
+        values, counts = dict(scores.values), dict(scores.statistics)
+        for name in analyses.keys() & {METEOR, TER}:
+            values, counts = values | analyses[name].values, counts | dict(analyses[name].statistics)
+        found: dict[str, Any] = {"bleu": (float(values["bleu"]), values["signature"], counts["bleu"])}
+        for key in ("chrf", TER, METEOR):
+            if values.get(key) is not None:
+                found[key] = float(values[key]), values[f"{key}_signature"], counts.get(key)
+        for stored in (stored for name, stored in analyses.items() if name.startswith(OUTSIDE)):
+            metric = Metric(str(stored.values["name"]), stored.values["lower_is_better"], 4)
+            own = stored.statistics["scores"]
+            metrics.setdefault(metric.key, metric)
+            found[metric.key] = float(ratio(own.sum(0))), stored.values["signature"], own
+        if entities := analyses.get(ENTITIES):
             accuracy = Accuracy.of([Counts(**entities.values["counts"])])
             signature = "aligner:{aligner}|entities:{entities}|words:{entities_sha256:.8}".format(**entities.values)
-            found |= {metric: (getattr(accuracy, metric), signature) for metric in ACCURACIES}
-        if scores.statistics["bleu"].shape == (values["sentences"], 10):
+            found |= {key: (getattr(accuracy, key), signature, None) for key in ACCURACIES}
+        shapes = {key: own.shape for key, (_, _, own) in found.items() if own is not None}
+        if all(shape == (values["sentences"], 10 if key == "bleu" else 2) for key, shape in shapes.items()):
             return found
-    except (KeyError, TypeError, ValueError):
+    except (KeyError, TypeError, ValueError, IndexError):
         pass
     raise InputError(f"{run.folder / 'scores'}: the scores of {decoding} are damaged; remove them and score again")
 
 
-def _test(columns: list[dict[str, Cell]]) -> None:
-    """Each test set has two families of tests: systems against their baselines, and against their controls."""
-    families: list[tuple[bool, list[tuple[Cell, Cell, float]]]] = []
+def _test(columns: list[dict[str, Cell]], metrics: list[str]) -> None:
+    """A test set has two families of tests for each metric: systems against their baselines, and their controls."""
+    families: list[list[tuple[Cell, Test, str]]] = []
     for column in columns:
         for cell in column.values():
             cell.baseline = column.get(cell.system.baseline or "") if cell.system.baseline != cell.system.name else None
@@ -188,18 +250,20 @@ def _test(columns: list[dict[str, Cell]]) -> None:
                 cell.notes.append(f"{cell.system.name} and its baseline were not scored alike on {cell.decoding}.")
         baselines = [(cell, cell.baseline) for cell in column.values() if cell.baseline]
         controls = [(column[name], cell) for cell in column.values() if (name := cell.system.control_of) in column]
-        for is_control, pairs in ((False, baselines), (True, controls)):
-            comparable = [(a, b, gain) for a, b in pairs if (gain := a.over(b, "bleu")) is not None]
-            families.append((is_control, comparable))
-    p_values = iter(paired_tests([(_counts(a), _counts(b)) for _, family in families for a, b, _ in family]))
-    for is_control, family in families:
+        for key, pairs in itertools.product(metrics, (baselines, controls)):
+            families.append([])
+            for cell, other in pairs:
+                if (gain := cell.over(other, key)) is not None:
+                    test = Test(other, gain)
+                    if pairs is baselines:
+                        cell.tests[key] = test
+                    else:
+                        cell.controls.setdefault(key, []).append(test)
+                    families[-1] += [(cell, test, key)] * all(side.figures[key].counts for side in (cell, other))
+    # All at once, so that they share their random draws.
+    compared = [(a.figures[key].counts, t.other.figures[key].counts) for family in families for a, t, key in family]
+    p_values = iter(paired_tests(compared))
+    for family in families:
         unadjusted = [next(p_values) for _ in family]
-        for (cell, other, gain), *both in zip(family, holm(unadjusted), unadjusted, strict=True):
-            if is_control:
-                cell.control_tests.append(Test(other, gain, *both))
-            else:
-                cell.test = Test(other, gain, *both)
-
-
-def _counts(cell: Cell) -> list:
-    return [scores.statistics["bleu"] for _, scores in cell.runs]
+        for (_, test, _), *both in zip(family, holm(unadjusted), unadjusted, strict=True):
+            test.p_value, test.unadjusted = both

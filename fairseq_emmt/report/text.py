@@ -51,13 +51,16 @@ def as_latex(title: str, tables: Sequence[Table], notes: Sequence[str]) -> str:
     for table in tables:
         columns = "l" * table.labels + "r" * (len(table.header) - table.labels)
         figures = [[*map(_latex, row[: table.labels]), *map(_latex_figure, row[table.labels :])] for row in table.rows]
-        header = ["$p$" if heading == "p" else _latex(heading) for heading in table.header]
+        for row, systems in zip(figures, table.systems, strict=True):
+            row[: len(systems)] = [_plain(system.latex) if system.latex else _latex(system.label) for system in systems]
+        header = [re.sub(r"(?<!\S)p$", "$p$", _latex(heading)) for heading in table.header]
+        label = re.sub(r"[^A-Za-z0-9_:-]", "-", table.name)
         head, *body = (rf"{' & '.join(row)} \\" for row in _aligned([header, *figures], table.labels, str))
         marks = [DOUBT] if any("†" in text for row in table.rows for text in row[table.labels :]) else []
         caption = " ".join([f"{title}: {table.title}.", *table.sentences, *marks])
         lines += [r"\begin{table*}", r"\centering\small", rf"\begin{{tabular}}{{{columns}}}", r"\toprule"]
         lines += [*_latex_groups(table.groups), head, r"\midrule", *body, r"\bottomrule", r"\end{tabular}"]
-        lines += [rf"\caption{{{_latex(caption)}}}", r"\end{table*}"]
+        lines += [rf"\caption{{{_latex(caption)}}}", rf"\label{{{label}}}", r"\end{table*}"]
     return "\n".join(lines)
 
 
@@ -76,8 +79,8 @@ def as_csv(results: Results, metrics: Sequence[str]) -> str:
         if figure is not None:
             row |= {"mean": figure.spread.mean, "deviation": figure.spread.deviation, "runs": len(figure.seeds)}
             row |= {"gain": cell.gain(key), "signature": figure.signature}
-        if cell.test is not None and key == "bleu":
-            row |= {"p_value": cell.test.p_value, "p_unadjusted": cell.test.unadjusted}
+        if test := cell.tests.get(key):
+            row |= {"p_value": test.p_value, "p_unadjusted": test.unadjusted}
         writer.writerow({name: _no_formula(value) if isinstance(value, str) else value for name, value in row.items()})
     return output.getvalue().removesuffix("\n")
 

@@ -19,11 +19,12 @@ REFERENCE = CASES / "text/clean.de"
 def test_scores_and_signatures_are_those_of_the_sacrebleu_command(tmp_path):
     hyp = tmp_path / "hyp"
     hyp.write_text(REFERENCE.read_text("utf-8").replace("roter", "blauer").replace("nicht .", ""), "utf-8")
-    command = ["sacrebleu", REFERENCE, "-i", hyp, *"-m bleu chrf -tok none -s none --force -w 4".split()]
-    bleu, chrf = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
+    command = ["sacrebleu", REFERENCE, "-i", hyp, *"-m bleu chrf ter -tok none -s none --force -w 4".split()]
+    bleu, chrf, ter = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
     ours = json.loads(run(f"emmt score {hyp} --ref {REFERENCE} --json").out)
     assert (round(ours["bleu"], 4), round(ours["chrf"], 4)) == (bleu["score"], chrf["score"])
     assert (ours["signature"], ours["chrf_signature"]) == (bleu["signature"], chrf["signature"])
+    assert (round(ours["ter"], 4), ours["ter_signature"]) == (ter["score"], ter["signature"])
 
 
 @pytest.mark.parametrize("name", ["bom.de", "joined_bom.de", "crlf.de", "nfd.de", "u2028.de", "nbsp.de", "clean.de.gz"])

@@ -42,7 +42,8 @@ def finished(toy, tmp_path_factory):
             ]
             run.write_hypotheses(split, outputs)
             files = run.folder / f"hyp/{split}.txt", toy / f"text/{split}.de"
-            values, counts = asdict(score(*files)), {"bleu": sentence_counts(*files)}
+            # Without TER, as earlier releases wrote them.
+            values, counts = asdict(score(*files)) | {"ter": None}, {"bleu": sentence_counts(*files)}
             run.write_scores(split, RunScores(split, "de", hash_value(outputs), hash_value(references), values, counts))
         curves = {"valid": {"epoch": [1, 2, 3], "bleu": [5, None, 20 + run.seed], "loss": [5, 4, 3]}, "train": {}}
         write_record(run.folder / "run.json", "run", {"train": {}, "decode": {}, "data": {}})

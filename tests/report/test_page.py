@@ -14,6 +14,7 @@ from fairseq_emmt.report.render import render
 
 from browser import open_page
 from commands import run
+from toys import ROOT
 
 
 def test_the_page_shows_the_runs_and_their_sentences(runs, toy, tmp_path):
@@ -26,7 +27,7 @@ def test_the_page_shows_the_runs_and_their_sentences(runs, toy, tmp_path):
         assert page.title() == runs.plan.title and page.locator("img, link, [src]").count() == 0
         scores = page.locator(".scores:visible")
         assert scores.locator("tbody th").all_inner_texts() == [system.label for system in runs.plan.systems]
-        assert scores.locator(".verdict").inner_text() in printed and scores.locator(".missing").count() == 2
+        assert scores.locator(".verdict:visible").inner_text() in printed and scores.locator(".missing").count() == 2
 
         # Each seed's dot stands where the axis says.
         def middle(node):
@@ -56,6 +57,18 @@ def test_the_page_shows_the_runs_and_their_sentences(runs, toy, tmp_path):
         page.fill("#find", caption.image.upper())
         marked = [sources[line].split()[word] for phrase in caption.phrases for word in phrase.words]
         assert shown.locator("mark").all_inner_texts() == marked != []
+        # As typed, the full stop touches its word. The address then brings a reader to the same place.
+        ending = " ".join(sources[9].split()[-4:-1])
+        page.fill("#find", f"{ending.title()}.")
+        assert page.inner_text("#matches") == f"1 of {sum(s.endswith(f'{ending} .') for s in sources)}"
+        page.fill("#find", "")
+        page.click("#next")
+        page.click("#metrics button[value=chrf]")
+        scores.locator("button[value=ro]").click()
+        page.reload()
+        assert shown.inner_text().startswith("line 2")
+        assert re.search(r"<img .* scores [\d.]+ chrF above", scores.locator(".verdict:visible").inner_text())
+        page.click("#systems button[value=vo]")
         page.fill("#find", "no such words")
         assert shown.inner_text() == ""
 
@@ -63,6 +76,7 @@ def test_the_page_shows_the_runs_and_their_sentences(runs, toy, tmp_path):
         assert scores.locator("h2").inner_text() == "Scores on train"
         page.click("#systems button[value=text]")
         assert "has no baseline" in page.inner_text("#against") and page.locator("#changed article").count() == 0
+        page.click("#systems button[value=vo]")
         page.set_viewport_size({"width": 380, "height": 700})
         assert page.evaluate("document.documentElement.scrollWidth") <= 380
 
@@ -83,3 +97,10 @@ def test_the_page_shows_the_runs_and_their_sentences(runs, toy, tmp_path):
         render(runs, output=tmp_path / "report.html")
         page.reload()
         assert scores.locator(".missing").count() == 4
+
+        # Reconstruction is explained, and has an axis for each language.
+        render(ROOT / "results/emmt", output=tmp_path / "report.html", sets=["rebuilt"], metrics=["bleu"])
+        page.reload()
+        assert "not a test set" in scores.inner_text() and "Test set" not in page.inner_text("#sets")
+        assert scores.locator("table").last.locator("tbody th").all_inner_texts() == ["word T"]
+        assert scores.locator(".terms b").all_inner_texts() == ["SR", "SS", "T", "ro", "mlm"]

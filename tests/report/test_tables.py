@@ -81,7 +81,9 @@ def test_a_label_stays_text_in_markdown(finished, wide):
     assert page.count("<table>") == 2 - wide and (">train BLEU<" in page) == wide
 
 
-def test_the_latex_compiles_and_a_label_stays_text(finished, tmp_path):
+def test_the_latex_compiles_and_a_label_stays_text(runs, tmp_path):
+    finished, (text, vo, *others) = runs.root, runs.plan.systems
+    replace(runs.plan, systems=[text, replace(vo, latex=r"$\alpha$\textbf{MT}"), *others]).write(finished)
     if not (shutil.which("pdflatex") and shutil.which("pdftotext")):
         pytest.skip("needs pdflatex and pdftotext")
     run(f"emmt report {finished} -o {tmp_path}/long.tex")
@@ -89,9 +91,13 @@ def test_the_latex_compiles_and_a_label_stays_text(finished, tmp_path):
     preamble = r"\documentclass{article}\usepackage{booktabs}\pdfpagewidth=50cm"
     (tmp_path / "paper.tex").write_text(preamble + r"\begin{document}\input{long}\input{wide}\end{document}")
     result = subprocess.run(["pdflatex", "-halt-on-error", "paper"], cwd=tmp_path, capture_output=True, input=b"")
+    labels = re.findall(r"newlabel\{(.*?)\}\{\{(\d)", (tmp_path / "paper.aux").read_text())
+    assert labels == [("tab:toy:test", "1"), ("tab:toy:train", "2"), ("tab:toy:test:train", "3")]
     assert result.returncode == 0, result.stdout[-2000:]
     text = subprocess.check_output(["pdftotext", "-layout", "paper.pdf", "-"], cwd=tmp_path, text=True)
-    assert text.count("=[1] <img src=x onerror=alert(1)>") == text.count("& 5% | *c* $d$ #{e}") == 3
+    assert (
+        text.count("=[1] <img src=x onerror=alert(1)>") == text.count("& 5% | *c* $d$ #{e}") == text.count("αMT") == 3
+    )
     assert f"{float(csv_rows(finished)['vo']['mean']):.2f} ± " in text and "Table 3: A <toy> & 100%" in text
 
 
@@ -152,12 +158,24 @@ def test_the_verdict_is_one_plain_sentence(gain, control, sentence):
         return results.Cell(System(name, name, [1, 2], ["test"], **more), "test", {"bleu": figure})
 
     ours = cell("A", 30)
-    ours.test = gain and results.Test(cell("B", 30 - gain[0]), *gain, 0)
-    ours.control_tests = [results.Test(cell("C", 30 - control[0], control="ro"), *control, 0)] if control else []
-    assert verdicts([ours]) == [f"On test, {sentence}"]
+    ours.tests = {"bleu": results.Test(cell("B", 30 - gain[0]), *gain, 0)} if gain else {}
+    other = cell("C", 30 - control[0] if control else 0, control="ro")
+    ours.controls = {"bleu": [results.Test(other, *control, 0)]} if control else {}
+    assert verdicts([ours, other]) == {"A": f"On test, {sentence}"}
     if control:  # one that the file names need have nothing to do with objects
-        ours.control_tests = [results.Test(cell("C", 27), 3, 0.01, 0)]
-        assert "its runs beat those of C" in verdicts([ours])[0]
+        ours.controls = {"bleu": [results.Test(other := cell("C", 27), 3, 0.01, 0)]}
+        assert "its runs beat those of C" in verdicts([ours, other])["A"]
+
+
+def test_the_verdict_follows_the_metric_and_the_systems(finished):
+    def verdict(**options):
+        return re.findall("^On test, .*", render(finished, sets=["test"], **options), re.M)
+
+    gain = float(csv_rows(finished, "chrf")["vo"]["gain"])
+    (by_chrf,) = verdict(metrics=["chrf", "bleu"])
+    assert f"EMMT scores {gain:.2f} chrF above text only (not tested)" in by_chrf and "BLEU" not in by_chrf
+    assert "random ones" in verdict()[0] and "random ones" not in verdict(systems=["text", "vo"])[0]
+    assert "EMMT" not in "".join(verdict(systems=["text", "ro"])) != ""
 
 
 def test_entity_accuracy_is_added_once_and_does_not_depend_on_the_other_runs(runs, toy):
@@ -190,7 +208,7 @@ def test_meteor_is_added_to_finished_runs(runs, toy, tmp_path):
     [
         ({"sets": ["tst"]}, "it has valid, test"),
         ({"systems": ["x"]}, "it has text, vo"),
-        ({"metrics": ["ter"]}, "takes bleu"),
+        ({"metrics": ["comet"]}, "takes bleu"),
         ({"metrics": ["meteor"]}, "emmt analyze meteor"),
         ({"output": "report.pdf"}, "end the name in"),
         ({"output": "/nonexistent/report.md"}, "cannot write"),
