@@ -3,6 +3,7 @@
 import fnmatch
 import functools
 import graphlib
+import logging
 import math
 import os
 from collections.abc import Iterator, Sequence
@@ -10,6 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.experiment.elsewhere import for_corpus, share_out
 from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.experiment.sections import Section, suggestion
 from fairseq_emmt.experiment.settings import Experiment, Settings, name_part
@@ -19,8 +21,10 @@ from fairseq_emmt.formats.entities import EntitySet
 from fairseq_emmt.formats.plans import Decoding, Plan, System
 from fairseq_emmt.formats.runs import Runs
 
-_TOP_KEYS = "title output reuse entity_accuracy meteor published_in published decodings systems".split()
-_METRICS = ("bleu", "chrf", "meteor")
+logger = logging.getLogger(__name__)
+
+_TOP_KEYS = "title output reuse entity_accuracy meteor published_in published_for published decodings systems".split()
+_METRICS = ("bleu", "chrf", "ter", "meteor")
 
 
 def read_experiment(
@@ -35,12 +39,15 @@ def read_experiment(
 ) -> Experiment:
     """`corpus`, `output` and `seeds` replace those at the top of the file, and `train` goes over every system's.
 
+    The file is fitted to such a corpus, and each system gets those of the options that it takes.
     `reuse` adds to the file's folders. `allow_other_features` keeps results from another copy of the features.
     """
     top, folder = Section.read(Path(path)), Path(path).resolve().parent
     top.allow(*SHARED_KEYS, *_TOP_KEYS)
-    tables, further = _tables(top), check_options(Options.parse(train), "train")
-    open_corpus = functools.cache(Corpus.open)
+    further, open_corpus = check_options(Options.parse(train), "train"), functools.cache(Corpus.open)
+    if corpus is not None:
+        top = for_corpus(top, open_corpus(_place(Path(corpus))), further)
+    tables = _tables(top)
 
     def corpus_of(section: Section) -> Corpus:
         if section is top and corpus is not None:
@@ -50,10 +57,11 @@ def read_experiment(
         with section.blame("corpus"):
             return open_corpus(_place(named))
 
-    systems = {
-        name: table.settings(corpus_of(table.giving("corpus")), None if seeds is None else list(seeds), further)
-        for name, table in tables.items()
-    }
+    def settings(options: dict[str, Options]) -> dict[str, Settings]:
+        given = None if seeds is None else list(seeds)
+        return {name: t.settings(corpus_of(t.giving("corpus")), given, options[name]) for name, t in tables.items()}
+
+    systems = settings(share_out(further, settings(dict.fromkeys(tables, further)), folder))
     if sum(len(system.row.seeds) for system in systems.values()) > MAX_RUNS:
         raise top.error("systems", f"more than the limit of {MAX_RUNS:,} runs")
     name, main = Path(path).stem, corpus_of(top)
@@ -69,12 +77,10 @@ def read_experiment(
     experiment = Experiment(Path(path), folder, output, plan, systems, others, entities, meteor, allow_other_features)
     _check_links(experiment, tables)
     _check_decodings(top, main, systems)
-    return _completed(experiment, tables, top.child("published"), main.splits)
+    return _completed(experiment, tables, top, main)
 
 
-def _completed(
-    experiment: Experiment, tables: dict[str, SystemTable], published: Section, splits: list[str]
-) -> Experiment:
+def _completed(experiment: Experiment, tables: dict[str, SystemTable], top: Section, corpus: Corpus) -> Experiment:
     """With each system's outputs and the plan's rows, which need the other systems."""
     systems = {}
     for name, system in experiment.systems.items():
@@ -82,7 +88,12 @@ def _completed(
         outputs = tables[name].outputs(system, trained.train)
         systems[name] = replace(system, row=replace(system.row, decodings=[o.name for o in outputs]), outputs=outputs)
     found = {o.name: Decoding(o.name, o.split, o.extra) for system in systems.values() for o in system.outputs}
-    figures = _published(published, systems, [*found, *splits])
+    figures, pair = _published(top.child("published"), systems), f"{corpus.source_lang}-{corpus.target_lang}"
+    known = [*found, *corpus.splits] if top.get("published_for", str, default=pair) == pair else []
+    if absent := dict.fromkeys(name for own in figures.values() for name in own if name not in known):
+        cause = f"{corpus.root} has no such test set" if known else f"they are not for {pair}"
+        logger.warning(f"the published figures for {', '.join(absent)} are left out, since {cause}")
+    figures = {system: {name: own[name] for name in own if name in known} for system, own in figures.items()}
     rows = [replace(row, published=figures.get(row.name, {})) for row in _with_controls(systems)]
     plan = replace(experiment.plan, decodings=sorted(found.values(), key=lambda d: d.extra), systems=rows)
     return replace(experiment, plan=plan, systems=systems)
@@ -166,14 +177,13 @@ def _with_controls(systems: dict[str, Settings]) -> Iterator[System]:
         yield row
 
 
-def _published(section: Section, systems: dict[str, Settings], decodings: list[str]) -> dict[str, dict]:
+def _published(section: Section, systems: dict[str, Settings]) -> dict[str, dict]:
     """From metric, system, decoding in the file to system, decoding, metric."""
     found: dict[str, dict] = {}
     section.allow(*_METRICS)
     for metric in section.children():
         metric.allow(*systems)
         for system in metric.children():
-            system.allow(*decodings)
             for decoding in system.values:
                 if not math.isfinite(figure := system.get(decoding, float, int)):
                     raise system.error(decoding, "must be a number")

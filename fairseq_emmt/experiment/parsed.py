@@ -15,14 +15,39 @@ import fairseq_emmt
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.experiment.sections import suggestion
-from fairseq_emmt.experiment.settings import MULTITASK, PLACEHOLDER
+from fairseq_emmt.experiment.settings import MULTITASK, PLACEHOLDER, PLUGINS
 from fairseq_emmt.experiment.training import ONE_CARD
 
 _ANY_CASE = ("scheme", "filler", "replacement", "system")
+_CHOICES = (*PLUGINS, "--arch", "--task", "--fusion", "--criterion", "--optimizer", "--lr-scheduler")
 
 
 def parse(arguments: Sequence[str], training: bool) -> Namespace:
     """The arguments as fairseq-train, or else fairseq-generate, reads them."""
+    args, unknown, known = _parse_known(arguments, training)
+    if unknown:
+        option = unknown[0].partition("=")[0]
+        advice = suggestion(option, known) if option.startswith("-") else ""
+        raise InputError(f"{'fairseq-train' if training else 'fairseq-generate'} does not take {option} here{advice}")
+    return args
+
+
+def not_taken(train: Options, folder: Path) -> set[str]:
+    """The options that fairseq-train does not have for this model, task, optimiser and schedule."""
+    known = _known_options(train.only(*_CHOICES), folder)
+    return set(train.names) - known if known else set()
+
+
+@functools.lru_cache(maxsize=64)
+def _known_options(choices: Options, folder: Path) -> set[str]:
+    """Empty if fairseq refuses the choices, which the check before training reports."""
+    with quietly_in(folder), contextlib.suppress(InputError):
+        return set(_parse_known(["data", *(ONE_CARD | choices).words], True)[2])
+    return set()
+
+
+def _parse_known(arguments: Sequence[str], training: bool) -> tuple[Namespace, list[str], list[str]]:
+    """Also the words that were left over, and the options that the parser has."""
     fairseq_emmt.register()
     from fairseq import options
 
@@ -43,11 +68,7 @@ def parse(arguments: Sequence[str], training: bool) -> Namespace:
         if any(word in ("--arch", "-a") for word in arguments):
             raise
         raise InputError("no model is named; give --arch, or a recipe that has one") from None
-    if unknown:
-        option = unknown[0].partition("=")[0]
-        advice = suggestion(option, parser._option_string_actions) if option.startswith("-") else ""
-        raise InputError(f"{'fairseq-train' if training else 'fairseq-generate'} does not take {option} here{advice}")
-    return args
+    return args, unknown, list(parser._option_string_actions)
 
 
 @functools.lru_cache(maxsize=1024)

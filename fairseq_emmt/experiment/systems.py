@@ -30,7 +30,7 @@ MAX_RUNS = 10_000
 SHARED_KEYS = ("corpus", "recipe", "seeds", "test_sets", "baseline", "train", "decode", "without", "checkpoint")
 SHARED_KEYS += SHARED_MODEL_KEYS
 
-_OWN_KEYS = ("label", "grid", "ensemble", "tested", "control_of", "reference", "model", "outputs", *MODEL_KEYS)
+_OWN_KEYS = ("label", "latex", "grid", "ensemble", "tested", "control_of", "reference", "model", "outputs", *MODEL_KEYS)
 _OURS = "`emmt run` sets it"
 _RESUMING = "a restarted run would start again; begin from a checkpoint with --finetune-from-model"
 _REFUSED = {
@@ -83,7 +83,7 @@ def expand_grid(section: Section) -> list[tuple[str, Section]]:
     section.allow(*SHARED_KEYS, *_OWN_KEYS)
     pattern, grid = section.trail[-1], section.child("grid")
     axes = {axis: grid.many(axis, str, int, float) for axis in grid.values}
-    settings = repr([value for key, value in section.values.items() if key not in ("grid", "label")])
+    settings = repr([value for key, value in section.values.items() if key not in ("grid", "label", "latex")])
     for axis, values in axes.items():
         if not values or f"{{{axis}}}" not in pattern or f"{{{axis}}}" not in settings:
             raise grid.error(axis, f"needs values, and {{{axis}}} both in the system's name and in its settings")
@@ -124,7 +124,9 @@ class SystemTable:
             if members and key in own.values:
                 raise own.error(key, "an ensemble is not trained; give this to its members")
         untrained = read_untrained(own, self.top)
-        train = Options() if members or untrained else self._options("train") | further
+        train = Options() if members or untrained else self._options("train")
+        if not (members or untrained):
+            train |= further.without("--arch") if "--experts" in train else further  # a gate stays a gate
         source = self.giving("checkpoint")
         checkpoint = source.get("checkpoint", str, default=self._recipe().checkpoint).lower()
         if not re.fullmatch(r"best|last|average:[1-9]\d{0,3}", checkpoint):
@@ -146,6 +148,7 @@ class SystemTable:
             baseline=name_part(baseline) if baseline and name_part(baseline) != self.name else None,
             control_of=control_of and name_part(control_of),
             members=list(dict.fromkeys(name_part(member.partition(":")[0]) for member in members)),
+            latex=_latex(own),
         )
         return Settings(row, corpus, train, "" if members or untrained else checkpoint, members, [], untrained)
 
@@ -209,6 +212,16 @@ class SystemTable:
         if not all(0 <= seed < 1 << 31 for seed in seeds) or len(set(seeds)) < len(seeds):
             raise source.error("seeds", "must be different whole numbers from 0 to 2,147,483,647")
         return seeds
+
+
+def _latex(section: Section) -> str | None:
+    text = section.get("latex", str, default="")
+    if re.search(r"[\x00-\x1f]", text):  # as TOML reads the \t of "\textbf"
+        raise section.error("latex", "holds a tab or the like; write it in single quotes, which keep backslashes")
+    bare = re.sub(r"\\.", "", text)
+    if bare.count("{") != bare.count("}") or bare.count("$") % 2 or re.search(r"[%&]", bare):
+        raise section.error("latex", "would break the table: pair its braces and dollars, and write \\% and \\&")
+    return text or None
 
 
 def _is_text_only(train: Options) -> bool:

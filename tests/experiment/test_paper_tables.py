@@ -92,6 +92,28 @@ def test_a_table_has_its_runs_and_fairseq_takes_their_options(example, name):
     assert set(example(name).reuse) <= {example(other).output for other in RUNS}
 
 
+def test_every_file_fits_a_corpus_with_other_test_sets(corpus, caplog):
+    for path in (ROOT / "examples").rglob("*.toml"):
+        plan = read_experiment(path, corpus=corpus("test")).plan
+        assert {decoding.split for decoding in plan.decodings} <= {"valid", "test"}
+        assert not any(name.startswith("test20") for row in plan.systems for name in row.published)
+    plan = read_experiment(file_of("multi30k_emmt"), corpus=corpus("test")).plan
+    assert plan.system("word-SR").decodings == ["valid", "test", "rebuilt"]
+    assert "published figures for test2016, test2017, mscoco are left out" in caplog.text
+
+
+def test_a_size_goes_to_the_systems_that_have_one(corpus):
+    def read(train):
+        return read_experiment(file_of("multi30k_paraphrases"), corpus=corpus("test"), train=train)
+
+    small = read("--encoder-embed-dim 8 --encoder-attention-heads 2 --max-epoch 1")
+    check_cells(cells_of(small), small.path)
+    sizes = {name: list(small.systems[name].train.table().items())[-3:] for name in ("text", "lstm", "mixture")}
+    assert [sum(key.startswith("--encoder") for key, _ in sizes[name]) for name in sizes] == [2, 1, 0]
+    assert small.systems["mixture"].train.get("--max-epoch") == "1"
+    assert "--encoder-embed-dimm" in read("--encoder-embed-dimm 8").systems["text"].train  # and so is refused
+
+
 def test_a_model_that_several_tables_have_is_the_same_run_in_each(example):
     @functools.cache
     def records_of(name):

@@ -76,10 +76,9 @@ def test_the_experiment_file_quotes_the_paper_and_has_its_control(scenes, tmp_pa
 
 
 def test_the_experiment_file_runs(paraphrased, tmp_path):
-    text = TABLE.read_text("utf-8").partition("[published")[0]
-    text = text.replace('train = "--system', 'train = "--encoder-embed-dim 8 --system')
+    text = TABLE.read_text("utf-8")
     (tmp_path / "table5.toml").write_text(f'decode = "--beam 1 --max-len-a 0"\n{text}', "utf-8")
-    run(f"emmt run table5.toml --corpus {paraphrased} --train='--max-update 1'", cwd=tmp_path)
+    run(f"emmt run table5.toml --corpus {paraphrased} --train='--encoder-embed-dim 8 --max-update 1'", cwd=tmp_path)
     runs = Runs.open(tmp_path / "runs/table5")
     scored = [run.system for run in runs if run.scores("test")]
     assert scored == [
