@@ -9,7 +9,7 @@ from typing import Any
 
 from fairseq_emmt.cli.deploy import RERANK_OPTIONS, add_model_options, add_rerank_options
 from fairseq_emmt.cli.fusion import add_plugin_option, load_given_plugin
-from fairseq_emmt.cli.parsing import add_command, given, refuse_options
+from fairseq_emmt.cli.parsing import add_command, add_device_option, given, refuse_options
 from fairseq_emmt.cli.scores import add_meteor_options, add_metric_analyses
 from fairseq_emmt.errors import InputError
 
@@ -168,6 +168,7 @@ def _add_contrastive(analyses: Any) -> None:
     add("--images", metavar="DIR", help="holds the files that img.order names (default: DIR/images)")
     add_rerank_options(parser)
     add_plugin_option(parser)
+    add_device_option(parser, "cpu")
     add("--perplexities", nargs=2, metavar=("CORRECT", "INCORRECT"), help="instead: any model's, one a line")
     add("--json", action="store_true")
 
@@ -177,7 +178,7 @@ def _contrastive(args: Namespace) -> None:
 
     if (args.folder is None) == (args.perplexities is None):
         raise InputError("give either DIR with --path, or --perplexities")
-    options = ("corpus", "subword_model", "images", *RERANK_OPTIONS)
+    options = ("corpus", "subword_model", "images", "device", *RERANK_OPTIONS)
     if args.folder is None:
         refuse_options(args, "--perplexities", "path", "plugin", *options)
         result = contrastive_of_perplexities(*args.perplexities)

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_emmt.cli.fusion import add_plugin_option, load_given_plugin
-from fairseq_emmt.cli.parsing import add_command, given
+from fairseq_emmt.cli.parsing import add_command, add_device_option, given
 from fairseq_emmt.errors import InputError
 
 logger = logging.getLogger(__name__)
@@ -96,7 +96,7 @@ def _add_translate(commands: Any) -> None:
     add("--length-penalty", "--lenpen", type=float, metavar="X", help="above 1 favours longer output (default: 1)")
     add("--shortlist", action=BooleanOptionalAction, help="faster, but a line's translation depends on its neighbours")
     add("--threads", type=int, metavar="N", help="default: 1 for CTranslate2, and torch's own for fairseq")
-    add("--device", choices=["cpu", "cuda"], help="default: cpu")
+    add_device_option(parser, "cpu")
 
 
 def _translate(args: Namespace) -> None:

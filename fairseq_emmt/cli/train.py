@@ -5,18 +5,19 @@ from argparse import Namespace
 from dataclasses import asdict
 from typing import Any
 
-from fairseq_emmt.cli.parsing import add_command, comma_list, given
+from fairseq_emmt.cli.parsing import add_command, add_device_option, comma_list, given
 
 
 def add_commands(commands: Any) -> None:
-    add = add_command(
+    parser = add_command(
         commands,
         "train",
         _train,
         "turn a table of captions into an exported translator",
         "train captions.csv -s en -t de -o model --pretrained google-t5/t5-small",
         "train captions.csv -s en -t de -o model --images photos --untranslated more.csv",
-    ).add_argument
+    )
+    add = parser.add_argument
     add("data", metavar="DATA", help="a table, or the prefix of DATA.LANG and DATA.images")
     add("-s", "--source-lang", required=True, metavar="LANG")
     add("-t", "--target-lang", required=True, metavar="LANG")
@@ -30,6 +31,7 @@ def add_commands(commands: Any) -> None:
     add("--drop-bad-pairs", action="store_true", help="drop empty and over-long training pairs")
     add("--allow-missing-images", action="store_true", help="go on without the images that DIR lacks")
     add("--options", metavar="TEXT", help="options of fairseq-train, laid over those that are chosen")
+    add_device_option(parser)
     add("--overwrite", action="store_true", help="replace another export in MODEL")
     add("--json", action="store_true")
 

@@ -9,6 +9,7 @@ from typing import Any
 import ctranslate2
 import numpy as np
 
+from fairseq_emmt.deploy.ct2_device import ct2_fault
 from fairseq_emmt.deploy.search import (
     FORCED_SENTENCES,
     GREEDY_MARGIN,
@@ -21,7 +22,7 @@ from fairseq_emmt.deploy.search import (
     length_batches,
     rescue,
 )
-from fairseq_emmt.errors import InputError
+from fairseq_emmt.fast.device import choose_device
 from fairseq_emmt.formats.exports import SHORTLIST
 
 logger = logging.getLogger(__name__)
@@ -35,12 +36,9 @@ class CT2Engine:
     def __init__(self, folder: Path, max_length: int, search: Search, frame: dict[str, Pieces] | None = None) -> None:
         """`frame` has the pieces `before` and `after` each source, and the `prefix` of each output."""
         self._before, self._after, self._prefix = ((frame or {}).get(key, []) for key in ("before", "after", "prefix"))
-        if search.device == "cuda" and not ctranslate2.get_cuda_device_count():
-            raise InputError("--device cuda: CTranslate2 finds no GPU")
+        device = choose_device(search.device, ct2_fault)
         # These models are too small to share between threads, so each thread takes batches of its own.
-        self._model = ctranslate2.Translator(
-            str(folder), search.device, inter_threads=search.threads or 1, intra_threads=1
-        )
+        self._model = ctranslate2.Translator(str(folder), device, inter_threads=search.threads or 1, intra_threads=1)
         self._max_length, self._search = max_length, search
         self._shortlist = search.shortlist and (folder / SHORTLIST).is_file()
         if search.shortlist and not self._shortlist:

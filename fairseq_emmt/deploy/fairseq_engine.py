@@ -24,7 +24,7 @@ from fairseq_emmt.deploy.search import (
     length_batches,
     rescue,
 )
-from fairseq_emmt.errors import InputError
+from fairseq_emmt.fast.device import best_device
 from fairseq_emmt.fast.search import BatchedSearch
 from fairseq_emmt.formats.exports import CHECKPOINT, Export
 
@@ -37,13 +37,12 @@ class FairseqEngine:
     """Several `models` are an ensemble, with the mean of their probabilities."""
 
     def __init__(self, models: Sequence[Any], search: Search) -> None:
-        if search.device == "cuda" and not torch.cuda.is_available():
-            raise InputError("--device cuda: torch finds no GPU")
+        self._device = best_device(search.device)
         if search.threads is not None:
             torch.set_num_threads(search.threads)
         if search.shortlist:
             logger.warning(NO_SHORTLIST)
-        self._models, self._search = [model.to(search.device).eval() for model in models], search
+        self._models, self._search = [model.to(self._device).eval() for model in models], search
         self._source, self._target = models[0].encoder.dictionary, models[0].decoder.dictionary
         self._max_length = min(model.max_decoder_positions() for model in models) - 1
         self.vocabulary, self.target_vocabulary = self._source.symbols, self._target.symbols
@@ -90,7 +89,7 @@ class FairseqEngine:
     def _tokens(self, dictionary: Dictionary, sentences: Sequence[Pieces], left_pad: bool) -> torch.Tensor:
         """(sentences, length)"""
         rows = [torch.tensor([*map(dictionary.index, pieces)]) for pieces in sentences]
-        return collate_tokens(rows, dictionary.pad(), left_pad=left_pad).to(self._search.device)
+        return collate_tokens(rows, dictionary.pad(), left_pad=left_pad).to(self._device)
 
     def _net_input(self, sources: Sequence[Pieces], batch: list[int], images: Images) -> dict[str, Any]:
         net_input = {
@@ -98,7 +97,7 @@ class FairseqEngine:
             "src_lengths": torch.tensor([len(sources[position]) + 1 for position in batch]),
             **(images(batch) if images else {}),
         }
-        return {name: tensor.to(self._search.device) for name, tensor in net_input.items()}
+        return {name: tensor.to(self._device) for name, tensor in net_input.items()}
 
     def _decode(
         self, net_input: dict[str, Any], beam: int, limit: int, prefixes: Sequence[Pieces] = ()

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor
 
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.fast.device import uses_bf16
+from fairseq_emmt.fast.device import best_device, uses_bf16
 from fairseq_emmt.prepare.images import load_image
 from fairseq_emmt.pretrained.public import load_public, load_weights
 
@@ -25,7 +25,7 @@ class Matcher:
         config = load_public(name, "AutoConfig")
         if not (hasattr(config, "text_config") and hasattr(config, "vision_config")):
             raise InputError(f"--rerank-model {name} is a {config.model_type} model, not one like SigLIP or CLIP")
-        self._model = model = load_weights(name, "AutoModel", attention="eager").to(device)
+        self._model = model = load_weights(name, "AutoModel", attention="eager").to(best_device(device))
         if not all(hasattr(model, method) for method in ("get_text_features", "get_image_features")):
             raise InputError(f"--rerank-model {name} gives no vector for a text or for an image, as SigLIP and CLIP do")
         self._tokenizer, self._processor = load_public(name, "AutoTokenizer"), load_public(name, "AutoImageProcessor")

@@ -61,7 +61,7 @@ def _from_trained(members: Sequence[Any], search: Search) -> Model:
     from fairseq_emmt.deploy.fairseq_engine import FairseqEngine
 
     first = members[0]
-    readers = [member.picture_reader() for member in members]
+    readers = [member.picture_reader(search.device) for member in members]
     for member, reader in zip(members, readers, strict=True):
         if reader is not None and len(members) > 1:
             raise InputError(f"{member.path} reads images; decode its ensemble with fairseq-generate")

@@ -39,8 +39,6 @@ class Search:
             raise InputError("--length-penalty must be between -10 and 10")
         if self.threads is not None and not 1 <= self.threads <= MAX_THREADS:
             raise InputError(f"--threads must be between 1 and {MAX_THREADS}")
-        if self.device not in ("cpu", "cuda"):
-            raise InputError(f"--device must be cpu or cuda, not {self.device!r}")
 
 
 class Output(NamedTuple):

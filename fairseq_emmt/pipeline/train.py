@@ -18,6 +18,7 @@ from fairseq_emmt.evaluate.score import Scorer
 from fairseq_emmt.experiment import logs
 from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.experiment.training import start_training, train_arguments
+from fairseq_emmt.fast.device import best_device
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.exports import META, Export
 from fairseq_emmt.formats.files import hash_file, hash_value, move_folder, work_folder
@@ -89,6 +90,7 @@ def train(
         return done
     refuse_other_files(root, [path for found in files for path in found.paths])
 
+    best_device()  # refuses a GPU that cannot work now, or hides it from the trainer
     count = len(read_pairs(files[0], langs, columns))
     reading |= {"valid": valid, "untranslated": untranslated}
     if valid is None and holdout is None:

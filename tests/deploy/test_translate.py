@@ -11,7 +11,9 @@ import subprocess
 import sys
 from functools import partial
 from importlib import metadata
+from types import SimpleNamespace
 
+import ctranslate2
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -211,10 +213,30 @@ def test_memorised_captions_come_back_character_for_character(tmp_path):
     assert Translator.load(tmp_path / "model").translate(typed) == expected
 
 
+def test_an_export_on_a_gpu_needs_cublas_12_and_finds_pip_s(model, monkeypatch, tmp_path, caplog):
+    def load(path):
+        if path != str(library) or not library.exists():
+            raise OSError(path)
+
+    library, devices, stock = tmp_path / "nvidia/cublas/lib/libcublas.so.12", [], ctranslate2.Translator
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr("fairseq_emmt.deploy.ct2_device.ctypes", SimpleNamespace(CDLL=load))
+    monkeypatch.setattr(ctranslate2, "get_cuda_device_count", lambda: 1)
+    monkeypatch.setattr(ctranslate2, "Translator", lambda path, device, **_: devices.append(device) or stock(path))
+    with pytest.raises(InputError, match="--device cuda: .*`pip install nvidia-cublas-cu12`"):
+        Translator.load(model, device="cuda")
+    Translator.load(model, device="auto")
+    library.parent.mkdir(parents=True)
+    library.touch()
+    Translator.load(model, device="auto")
+    assert devices == ["cpu", "cuda"] and caplog.text.count("using the CPU, since CTranslate2") == 1
+
+
 def test_bad_calls_are_refused(model, tmp_path):
     assert "does not exist" in refused(f"emmt translate {tmp_path}/none")
     for path, options, message in [
         (model, {"beam": 0}, "--beam"),
+        (model, {"device": "gpu"}, "--device must be auto, cpu or cuda"),
         (model, {"corpus": tmp_path}, "needs no --corpus"),
         (tmp_path, {}, "holds no checkpoint"),
         (model / "spm.model", {}, "not a checkpoint"),

@@ -79,7 +79,8 @@ def test_only_the_right_picture_tells_the_colour(work):
     assert all(re.search(rf'"{split}_gate": "0\.\d+"', log) for split in ("train", "valid"))
 
 
-def test_translating_makes_the_features_that_training_had(work, emmt):
+def test_translating_makes_the_features_that_training_had(work, emmt, monkeypatch):
+    monkeypatch.setattr("fairseq_emmt.fast.device.gpu_fault", lambda: None)  # no network may go there unasked
     command = "translate runs/film/film/seed1 --pretokenized --beam 2 --images raw/test.images --image-dir raw/images"
     source, expected = (work / "raw/test.en").read_text(), lines(work / "runs/film/film/seed1/hyp/test.txt")
     status, _, message = emmt(command, source)
