@@ -132,7 +132,7 @@ def _as_json(result: "Comparison", outside: "OutsideMetric | None") -> dict[str,
         return {**record, "runs": [asdict(run) for run in runs]}
 
     tested = {"baseline": side(result.baseline), "gain": result.gain, "p_value": result.p_value}
-    found = side(result.runs) | (tested | {"p_values": result.p_values} if result.baseline else {})
+    found: dict[str, Any] = side(result.runs) | (tested | {"p_values": result.p_values} if result.baseline else {})
     if outside is not None:
         ours, theirs = result.outside
         found["metric"] = {"name": outside.name, "signature": outside.signature, "baseline": theirs and theirs.mean}

@@ -27,8 +27,7 @@ from fairseq_emmt.formats.corpus import Corpus, check_name
 from fairseq_emmt.formats.plans import VALID, System
 
 MAX_RUNS = 10_000
-SHARED_KEYS = ("corpus", "recipe", "seeds", "test_sets", "baseline", "train", "decode", "without", "checkpoint")
-SHARED_KEYS += SHARED_MODEL_KEYS
+SHARED_KEYS = (*"corpus recipe seeds test_sets baseline train decode without checkpoint".split(), *SHARED_MODEL_KEYS)
 
 _OWN_KEYS = ("label", "latex", "grid", "ensemble", "tested", "control_of", "reference", "model", "outputs", *MODEL_KEYS)
 _OURS = "`emmt run` sets it"

@@ -51,8 +51,8 @@ class UntrainedRun:
             return list(map(target.tokenize, lines)), []
         if self._translator is None:
             model = self._cell.fill(given.model) if self._cell.needed else given.model
-            langs = {"source_lang": corpus.source_lang, "target_lang": corpus.target_lang}
-            self._translator = Translator.load(model, device=device, **langs, **given.search)
+            options = given.search | {"source_lang": corpus.source_lang, "target_lang": corpus.target_lang}
+            self._translator = Translator.load(model, device=device, **options)
         images = self._images(split) if given.images else None
         lines = self._translator.translate(self._sources(split), images=images, name=split, progress=split)
         lacking = images.count(None) if images else 0

@@ -214,7 +214,7 @@ def _measures(
     run: Run, decoding: str, scores: RunScores, metrics: dict[str, Metric]
 ) -> dict[str, tuple[float, str, np.ndarray | None]]:
     """Each metric's value, signature and sentence statistics."""
-    analyses = {name: found for name in run.analyses(decoding) if (found := run.scores(decoding, name))}
+    analyses = {name: one for name in run.analyses(decoding) if (one := run.scores(decoding, name))}
     try:
         values, counts = dict(scores.values), dict(scores.statistics)
         for name in analyses.keys() & {METEOR, TER}:
