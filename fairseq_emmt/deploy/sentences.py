@@ -4,8 +4,6 @@ import re
 import unicodedata
 from collections.abc import Container, Iterable
 
-import sentencex
-
 from fairseq_emmt.formats.corpus import base_language
 
 _PUNCTUATION = {"—": " - "} | {
@@ -31,6 +29,8 @@ def respell(text: str, alphabet: Container[str]) -> str:
 
 def split_sentences(line: str, lang: str) -> list[str]:
     """The line's sentences. Half a sentence translates badly, so a doubtful break is not taken."""
+    import sentencex
+
     lang, sentences = base_language(lang), [""]
     for part in sentencex.segment(lang, line):
         if _ends(sentences[-1], part, lang):
