@@ -1,7 +1,6 @@
 """An image-text model of transformers, which says how well a sentence fits a picture."""
 
-from collections.abc import Sequence
-from functools import lru_cache
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -13,9 +12,11 @@ from fairseq_emmt.fast.device import best_device, uses_bf16
 from fairseq_emmt.prepare.images import load_image
 from fairseq_emmt.pretrained.public import load_public, load_weights
 
-_TEXTS = 32  # in a batch
+_TEXTS, _IMAGES = 48, 16  # in a batch
 _REMEMBERED_IMAGES = 50_000  # 150 MB of the default model's vectors
 _SIGLIP_LENGTH = 64
+
+_File = tuple[Path, int, int]
 
 
 class Matcher:
@@ -33,18 +34,21 @@ class Matcher:
         # SigLIP has only ever read lower case, padded to its full length, and sums a text up in its last position.
         self._siglip = config.model_type.startswith("siglip")
         self._longest = min(config.text_config.max_position_embeddings, self._tokenizer.model_max_length)
-        self._image = lru_cache(_REMEMBERED_IMAGES)(self._read_image)
+        self._seen: dict[_File, Tensor] = {}
+        self._bf16 = uses_bf16("auto", model.device)
+        for layer in model.modules():
+            if self._bf16 and isinstance(layer, torch.nn.Linear):  # or autocast would convert it for every batch
+                layer.bfloat16()
 
     def logits(self, pairs: Sequence[tuple[str, Path]]) -> list[float]:
         """The model's own scaled cosine, for each text and its image."""
-        texts = list(dict.fromkeys(text for text, _ in pairs))
-        batches = (self._read_texts(texts[start : start + _TEXTS]) for start in range(0, len(texts), _TEXTS))
-        vectors = dict(zip(texts, (vector for batch in batches for vector in batch), strict=True))
-        images = {}
-        for path in dict.fromkeys(path for _, path in pairs):
-            status = path.stat()  # a server may keep writing new pictures to one file
-            images[path] = self._image(path.resolve(), status.st_mtime_ns, status.st_size)
-        return [self._scale * float(vectors[text] @ images[path]) for text, path in pairs]
+        texts = _in_batches(self._read_texts, [text for text, _ in pairs], _TEXTS)
+        files = {path: _file(path) for _, path in pairs}
+        self._seen |= _in_batches(self._read_images, [one for one in files.values() if one not in self._seen], _IMAGES)
+        found = [self._scale * float(texts[text] @ self._seen[files[path]]) for text, path in pairs]
+        while len(self._seen) > _REMEMBERED_IMAGES:
+            del self._seen[next(iter(self._seen))]
+        return found
 
     def _read_texts(self, texts: list[str]) -> Tensor:
         """(texts, width)"""
@@ -58,14 +62,28 @@ class Matcher:
         )
         return self._unit_vectors(self._model.get_text_features, inputs)
 
-    def _read_image(self, path: Path, *version: int) -> Tensor:
-        """(width,)"""
-        inputs = self._processor(images=[load_image(path)], return_tensors="pt")
-        return self._unit_vectors(self._model.get_image_features, inputs)[0]
+    def _read_images(self, files: list[_File]) -> Tensor:
+        """(images, width). Each is scaled down before the next is opened."""
+        each = [self._processor(images=[load_image(path)], return_tensors="pt") for path, _, _ in files]
+        inputs = {name: torch.cat([one[name] for one in each]) for name in each[0]}
+        return self._unit_vectors(self._model.get_image_features, inputs)
 
     @torch.inference_mode()
     def _unit_vectors(self, features: Any, inputs: Any) -> Tensor:
         device = self._model.device
-        with torch.autocast(device.type, torch.bfloat16, enabled=uses_bf16("auto", device)):
-            vectors = features(**inputs.to(device), return_dict=True).pooler_output
+        with torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
+            vectors = features(**{name: x.to(device) for name, x in inputs.items()}, return_dict=True).pooler_output
         return torch.nn.functional.normalize(vectors.float(), dim=1).cpu()
+
+
+def _file(path: Path) -> _File:
+    """With its time and size, since a server may keep writing new pictures to one name."""
+    status = path.stat()
+    return path.resolve(), status.st_mtime_ns, status.st_size
+
+
+def _in_batches(read: Callable[[list], Tensor], items: list, size: int) -> dict[Any, Tensor]:
+    """The vector of each different item."""
+    items = list(dict.fromkeys(items))
+    vectors = (vector for start in range(0, len(items), size) for vector in read(items[start : start + size]))
+    return dict(zip(items, vectors, strict=True))
