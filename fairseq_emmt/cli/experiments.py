@@ -5,7 +5,7 @@ import sys
 from argparse import Namespace
 from typing import Any
 
-from fairseq_emmt.cli.parsing import add_command, comma_list, given, refuse_options
+from fairseq_emmt.cli.parsing import add_command, add_device_option, comma_list, given, refuse_options
 from fairseq_emmt.errors import InputError
 
 
@@ -32,6 +32,7 @@ def _add_run(commands: Any) -> None:
     add("--train", metavar="OPTIONS", help="fairseq-train options over every system's, as --train='--max-epoch 1'")
     add("--only", type=comma_list, metavar="SYSTEM,...", help="run just these now, and what they need; * matches")
     add("-j", "--jobs", type=int, metavar="N", help="runs at a time (default: one, or one a GPU; under Slurm, all)")
+    add_device_option(parser)
     add("--slurm", nargs="*", metavar="KEY=VALUE", help="submit each run as a job, with these settings of submitit")
     add("--reuse", action="append", metavar="DIR", help="take over equal runs from this folder, published or not")
     add("--allow-other-features", action="store_true", help="keep runs whose features were extracted elsewhere")

@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_emmt.cli import analyses, scores
-from fairseq_emmt.cli.parsing import add_command
+from fairseq_emmt.cli.parsing import add_command, add_device_option
 from fairseq_emmt.errors import InputError
 
 
@@ -46,6 +46,7 @@ def _add_demo(commands: Any) -> None:
     summary = "draw a small corpus, then train EMMT on it and write a report"
     parser = add_command(commands, "demo", _demo, summary, "demo", "demo -o /tmp/emmt-demo")
     parser.add_argument("-o", "--output", default="emmt-demo", metavar="DIR", help="default: emmt-demo")
+    add_device_option(parser)
 
 
 def _demo(args: Namespace) -> None:

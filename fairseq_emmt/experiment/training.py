@@ -10,6 +10,7 @@ from typing import IO, Any
 
 from fairseq_emmt.experiment import logs
 from fairseq_emmt.experiment.options import Options
+from fairseq_emmt.fast.device import best_device
 
 logger = logging.getLogger(__name__)
 
@@ -21,10 +22,7 @@ ONE_CARD = Options.parse("--distributed-world-size 1")
 
 def train_arguments(data: Path, options: Options, device: str | None = None, *, plugin: bool = True) -> list[str]:
     """`options` over our defaults, for the corpus's `bin` folder. `device` is cpu or cuda; by default, the best."""
-    if device is None:
-        import torch
-
-        device = "cuda" if torch.cuda.is_available() else "cpu"
+    device = device or best_device().type
     loaders = int(device == "cuda" and "--cpu" not in options)  # on a CPU, a loader only competes for the core
     defaults = (PLUGIN if plugin else Options()) | ONE_CARD | Options.parse(f"--num-workers {loaders}")
     return [str(data), *(defaults | options).words]

@@ -52,6 +52,7 @@ class UntrainedRun:
         if self._translator is None:
             model = self._cell.fill(given.model) if self._cell.needed else given.model
             options = given.search | {"source_lang": corpus.source_lang, "target_lang": corpus.target_lang}
+            device = "auto" if device == "cuda" else device  # CTranslate2 may be unable to use a GPU that torch can
             self._translator = Translator.load(model, device=device, **options)
         images = self._images(split) if given.images else None
         lines = self._translator.translate(self._sources(split), images=images, name=split, progress=split)

@@ -2,7 +2,6 @@
 
 import logging
 import os
-import pickle
 import platform
 import re
 import shlex
@@ -183,7 +182,3 @@ def work_for(parent: int, job: Job) -> None:
 
     threading.Thread(target=watch, daemon=True).start()
     sys.exit(job())
-
-
-if __name__ == "__main__":
-    work_for(*pickle.load(sys.stdin.buffer))
