@@ -51,7 +51,7 @@ class UntrainedRun:
             return list(map(target.tokenize, lines)), []
         if self._translator is None:
             model = self._cell.fill(given.model) if self._cell.needed else given.model
-            options = given.search | {"source_lang": corpus.source_lang, "target_lang": corpus.target_lang}
+            options: dict[str, Any] = dict(given.search, source_lang=corpus.source_lang, target_lang=target.lang)
             device = "auto" if device == "cuda" else device  # CTranslate2 may be unable to use a GPU that torch can
             self._translator = Translator.load(model, device=device, **options)
         images = self._images(split) if given.images else None
