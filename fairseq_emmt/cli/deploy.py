@@ -35,7 +35,7 @@ def add_rerank_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--rerank", action="store_true", help="let each sentence's image choose among its translations")
     add("--rerank-model", metavar="NAME", help="an image-text model of transformers (default: SigLIP 2)")
-    add("--rerank-weight", type=float, metavar="W", help="how much the image counts (default: 0.1)")
+    add("--rerank-weight", type=float, metavar="W", help="how much the image counts (default: 0.04)")
 
 
 def _add_export(commands: Any) -> None:

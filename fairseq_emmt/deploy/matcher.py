@@ -36,8 +36,8 @@ class Matcher:
         self._longest = min(config.text_config.max_position_embeddings, self._tokenizer.model_max_length)
         self._seen: dict[_File, Tensor] = {}
         self._bf16 = uses_bf16("auto", model.device)
-        for layer in model.modules():
-            if self._bf16 and isinstance(layer, torch.nn.Linear):  # or autocast would convert it for every batch
+        for layer in model.modules() if self._bf16 else ():
+            if isinstance(layer, torch.nn.Linear):  # or autocast would convert it for every batch
                 layer.bfloat16()
 
     def logits(self, pairs: Sequence[tuple[str, Path]]) -> list[float]:

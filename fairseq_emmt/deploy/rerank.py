@@ -12,54 +12,58 @@ from fairseq_emmt.deploy.search import Engine, Images, Output, Pieces
 from fairseq_emmt.errors import InputError
 
 DEFAULT_MODEL = "google/siglip2-base-patch16-224"
-DEFAULT_WEIGHT = 0.1
+DEFAULT_WEIGHT = 0.04
 MAX_WEIGHT = 100
 
-_BRANCHES = 12  # for a sentence
+_BRANCHES = 8  # for a sentence
 _PER_POSITION = 4
 _MAX_COST = 8.0  # how much less likely than the translation's own a branch's first piece may be, in nats
-_USUAL_PIECES = 20
+# Wordings of one meaning differ by up to about 2 in the scorer's logit. What goes beyond that counts six times.
+_NOISE, _BOOST = 2.0, 5.0
+_COPIED_SHARE = 0.8
 _WORD = re.compile(r"[^\W\d_]{4,}")
 
 
 class Candidate(NamedTuple):
-    """`score` is the mean log-probability of its `length` pieces, with `</s>`."""
+    """`score` is the mean log-probability of its pieces, with `</s>`."""
 
     text: str
     score: float
-    length: int
 
 
 def branches(engine: Engine, sources: Sequence[Pieces], best: Sequence[Output], images: Images) -> list[list[Output]]:
-    """For each source, outputs that follow the best one, take another piece somewhere, and then go on greedily.
+    """For each source, the rest of its beam, and outputs that leave the best one at some piece and go on greedily.
 
-    A beam spends its places on the same few doubts, in every combination. Here each doubt costs one output.
+    A beam spends its places on the same few doubts, in every combination. A branch covers another doubt.
     """
     owners, prefixes, scores = [], [], []
     tables = engine.distributions(sources, [output.pieces for output in best], images)
     for number, (output, table) in enumerate(zip(best, tables, strict=True)):
-        for position, piece, score in _turns(engine, output.pieces, table):
+        for position, piece, score in _turns(engine, output, table):
             owners.append(number)
             prefixes.append([*output.pieces[:position], piece])
             scores.append(score)
     own_images = images and (lambda batch: images([owners[position] for position in batch]))
     completed = engine.complete([sources[number] for number in owners], prefixes, own_images)
-    found: list[list[Output]] = [[] for _ in sources]
+    found: list[list[Output]] = [[rival for rival in output.rivals if rival.ended] for output in best]
     for number, score, output in zip(owners, scores, completed, strict=True):
         if output.ended:
             found[number].append(output._replace(log_probability=score + output.log_probability))
     return found
 
 
-def _turns(engine: Engine, pieces: Pieces, table: np.ndarray) -> list[tuple[int, str, float]]:
+def _turns(engine: Engine, output: Output, table: np.ndarray) -> list[tuple[int, str, float]]:
     """The likeliest other pieces: each one's position, and the log-probability up to and with it."""
+    pieces = output.pieces
     taken = table[np.arange(len(pieces)), [engine.target_ids[piece] for piece in pieces]]  # (length,)
     turns = []
     for position, (row, before) in enumerate(zip(table[:-1], taken.cumsum() - taken, strict=True)):
         near = np.flatnonzero(row > taken[position] - _MAX_COST)
         others = ((engine.target_vocabulary[n], row[n]) for n in near[np.argsort(-row[near], kind="stable")])
         # A mark, a symbol or a piece from elsewhere in the translation brings no other sense.
-        new = [(piece, score) for piece, score in others if piece not in pieces and _is_wording(piece)]
+        rivals = (rival.pieces for rival in output.rivals if rival.pieces[:position] == pieces[:position])
+        known = {*pieces, *(piece for rival in rivals for piece in rival[position : position + 1])}
+        new = [(piece, score) for piece, score in others if piece not in known and _is_wording(piece)]
         turns += [(taken[position] - score, position, piece, before + score) for piece, score in new[:_PER_POSITION]]
     return [(position, piece, float(score)) for _, position, piece, score in sorted(turns)[:_BRANCHES]]
 
@@ -78,35 +82,41 @@ class Reranker:
 
         self._matcher = Matcher(model or DEFAULT_MODEL, device)
 
-    def bonuses(self, groups: Sequence[tuple[Sequence[Candidate], Path]]) -> list[list[float]]:
-        """What its image adds to the score of each candidate for one sentence."""
-        logits = iter(self._matcher.logits([(one.text, image) for group, image in groups for one in group]))
-        return [[self.weight * next(logits) for _ in group] for group, _ in groups]
+    def scores(self, candidates: Sequence[Candidate], image: Path) -> list[float]:
+        """With what the image adds to each, or takes from it, against the one that the translator prefers."""
+        logits = self._matcher.logits([(one.text, image) for one in candidates])
+        plain = logits[int(np.argmax([one.score for one in candidates]))]
+        return [one.score + self._bonus(logit - plain) for one, logit in zip(candidates, logits, strict=True)]
 
     def choose(self, sentences: Sequence[tuple[str, list[Candidate], Path]]) -> list[int]:
         """The winner for each source, with its candidates and its image. The first is the plain translation."""
         kept = [_eligible(source, candidates) for source, candidates, _ in sentences]
-        groups = [([found[n] for n in own], image) for own, (_, found, image) in zip(kept, sentences, strict=True)]
-        winners = []
-        for own, (source, found, _), bonuses in zip(kept, sentences, self.bonuses(groups), strict=True):
+        pairs = [(found[n].text, image) for own, (_, found, image) in zip(kept, sentences, strict=True) for n in own]
+        logits, winners = iter(self._matcher.logits(pairs)), []
+        for own, (source, found, _) in zip(kept, sentences, strict=True):
+            fits = {n: next(logits) for n in own}
             if _is_copy(source, found[0].text):
-                bonuses[0] = min(bonuses)
+                fits[0] = min(fits.values())
             # Without the picture's help nothing may overtake the plain translation.
-            totals = [min(found[n].score, found[0].score) + bonus for n, bonus in zip(own, bonuses, strict=True)]
+            totals = [min(found[n].score, found[0].score) + self._bonus(fits[n] - fits[0]) for n in own]
             winners.append(own[int(np.argmax(totals))])
         return winners
+
+    def _bonus(self, lead: float) -> float:
+        return self.weight * (lead + _BOOST * max(0, lead - _NOISE))
 
 
 def _eligible(source: str, candidates: Sequence[Candidate]) -> list[int]:
     """The scorer reads the source's language too, so it would reward a word that is left untranslated."""
-    translated = _words(source) - _words(candidates[0].text)
+    translated = _long_words(source) - _long_words(candidates[0].text)
     others = enumerate(candidates[1:], 1)
-    return [0, *(n for n, one in others if not (translated & _words(one.text) or _is_copy(source, one.text)))]
+    return [0, *(n for n, one in others if not (translated & _long_words(one.text) or _is_copy(source, one.text)))]
 
 
-def _words(text: str) -> set[str]:
+def _long_words(text: str) -> set[str]:
     return set(_WORD.findall(text.casefold()))
 
 
 def _is_copy(source: str, text: str) -> bool:
-    return re.findall(r"\w+", source.casefold()) == re.findall(r"\w+", text.casefold())
+    known, words = (re.findall(r"\w+", one.casefold()) for one in (source, text))
+    return sum(map(set(known).__contains__, words)) >= _COPIED_SHARE * len(words)

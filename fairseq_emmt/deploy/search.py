@@ -42,11 +42,12 @@ class Search:
 
 
 class Output(NamedTuple):
-    """`ended` is false for a runaway. `log_probability` is of the whole."""
+    """`ended` is false for a runaway. `log_probability` is of the whole. `rivals` are the rest of its beam."""
 
     ended: bool
     log_probability: float
     pieces: Pieces
+    rivals: tuple["Output", ...] = ()
 
 
 class Engine(Protocol):
@@ -70,7 +71,10 @@ class Engine(Protocol):
 
 def choose(found: Iterable[Output], length_penalty: float) -> Output:
     """fairseq's ranking, but with runaways last."""
-    return max(found, key=lambda one: (one.ended, one.log_probability / (len(one.pieces) + 1) ** length_penalty))
+    best, *rivals = sorted(
+        found, key=lambda one: (not one.ended, -one.log_probability / (len(one.pieces) + 1) ** length_penalty)
+    )
+    return best._replace(rivals=tuple(rivals))
 
 
 def rescue(best: Output, greedy: Output) -> Output:

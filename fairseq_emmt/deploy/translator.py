@@ -163,9 +163,8 @@ class Translator:
                     raise InputError(f"{length:,} subwords, over this model's limit of {limit:,}")
             (table,) = self._engine.distributions([sentence.pieces], [pieces], self._images([sentence]))
             scores = [float(row[ids[piece]]) for row, piece in zip(table, [*pieces, "</s>"], strict=True)]
-            candidates.append(Candidate(text, sum(scores) / len(scores), len(scores)))
-        bonuses = self._reranker.bonuses([(candidates, path)])[0] if self._reranker and path else [0] * len(candidates)
-        return [one.score + bonus for one, bonus in zip(candidates, bonuses, strict=True)]
+            candidates.append(Candidate(text, sum(scores) / len(scores)))
+        return self._reranker.scores(candidates, path) if self._reranker and path else [c.score for c in candidates]
 
     def _files(self, images: Sequence[Path | str | None] | None, count: int) -> list[Path | None]:
         if not self.needs_images:
@@ -191,7 +190,8 @@ class Translator:
 
     def _rerank(self, sentences: list[_Sentence], reranker: Reranker) -> None:
         sources, best = [one.pieces for one in sentences], [one.output for one in sentences]
-        outputs, choices = [], []
+        outputs: list[list[Output]] = []
+        choices: list[Any] = []
         for one, others in zip(sentences, branches(self._engine, sources, best, self._images(sentences)), strict=True):
             outputs.append([one.output, *(output for output in others if self._write(one, output)[1])])
             choices.append(
@@ -202,7 +202,7 @@ class Translator:
 
     def _candidate(self, sentence: _Sentence, output: Output) -> Candidate:
         text = self._target.decode(output.pieces) if self._pretokenized else self._write(sentence, output)[0]
-        return Candidate(text, output.log_probability / (len(output.pieces) + 1), len(output.pieces) + 1)
+        return Candidate(text, output.log_probability / (len(output.pieces) + 1))
 
     def _write(self, sentence: _Sentence, output: Output) -> tuple[str, bool]:
         """The translation as text, and whether the model kept all that is carried."""

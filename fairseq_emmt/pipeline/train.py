@@ -199,7 +199,7 @@ def _train_and_score(corpus: Corpus, options: Options, work: Path) -> Outcome:
     public = corpus.language(corpus.source_lang).get("pretrained")
     scores, outputs = {}, {}
     for stage in ("before", "after") if public else ("after",):
-        if stage == "before":
+        if public and stage == "before":
             export_model(public["name"], work / stage, source_lang=corpus.source_lang, target_lang=corpus.target_lang)
         elif not (work / stage / META).is_file():
             _fairseq_train(corpus, options, work / "checkpoints")

@@ -119,13 +119,18 @@ def test_the_picture_chooses_and_only_where_there_is_one(engine, trained, export
 
 def test_a_copy_of_the_source_gets_no_help_from_the_picture(name_matcher, tmp_path):
     def winner(*texts):
-        candidates = [Candidate(text, -1 - n / 100, 5) for n, text in enumerate(texts)]
+        candidates = [Candidate(text, -1 - n / 100) for n, text in enumerate(texts)]
         return texts[Reranker(None, 1, "cpu").choose([("The plant.", candidates, tmp_path / "plant.png")])[0]]
 
     assert winner("Das Werk.", "the plant", "Die Plant.") == "Das Werk."
     assert winner("Das Werk.", "Die Plantage.") == "Die Plantage."
-    assert winner("The plant plant.", "The plant.") == "The plant plant."
+    assert winner("Die plant.", "A plant, the plant, the plant.") == "Die plant."
     assert winner("The plant.", "Das Werk.", "Die Plantage.") == "Die Plantage."
+
+
+def test_a_clear_lead_counts_for_more_than_a_slight_one(name_matcher, tmp_path):
+    candidates = [Candidate("a b", -1), Candidate("a", -1.5), Candidate("b b b", -2), Candidate("b b b b", -3)]
+    assert Reranker(None, 1, "cpu").scores(candidates, tmp_path / "b.png") == [-1, -2.5, 0, 5]
 
 
 def test_the_command_checks_first_and_then_gives_what_python_gives(exported, image_text, public, scenes, tmp_path):
