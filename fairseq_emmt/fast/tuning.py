@@ -16,7 +16,7 @@ from torch import Tensor, nn
 
 from fairseq_emmt.core.lstm import Encoder
 from fairseq_emmt.fast.attention import FusedAttention
-from fairseq_emmt.fast.dropout import CheapDropout
+from fairseq_emmt.fast.dropout import CheapDropout, CheapTorchDropout
 from fairseq_emmt.fast.products import TunedLinear
 from fairseq_emmt.fast.recurrent import SteppedCell, SteppedEncoder, SteppedLinear, one_sentence
 
@@ -75,5 +75,9 @@ def tune(model: nn.Module) -> None:
             for layer in module.attention.children():
                 if type(layer) is nn.Linear and layer.bias is None:
                     layer.__class__ = SteppedLinear
+        if type(module).__module__.startswith("transformers."):
+            for layer in module.children():
+                if type(layer) is nn.Dropout:
+                    layer.__class__ = CheapTorchDropout
         if not isinstance(module, MultiheadAttention) or FusedAttention.suits(module):
             module.__class__ = _tuned_class(cast(type, type(module)))
