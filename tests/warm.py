@@ -8,7 +8,7 @@ import sys
 
 LIBRARIES = (
     "pytest fairseq fairseq_cli torch._dynamo torchvision spacy sacremoses sacrebleu sentencepiece jinja2 "
-    "huggingface_hub._snapshot_download safetensors.torch tensorboardX"
+    "huggingface_hub.hf_api safetensors.torch tensorboardX"
 )
 for library in LIBRARIES.split():
     importlib.import_module(library)

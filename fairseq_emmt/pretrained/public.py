@@ -1,7 +1,6 @@
 """A public translator as it comes: its settings, tokeniser and weights. No code of its own is ever run."""
 
 import io
-import logging
 import tempfile
 import zipfile
 from collections.abc import Sequence
@@ -29,8 +28,6 @@ def load_public(name: str, loader: str, **options: Any) -> Any:
 
     transformers.utils.logging.disable_progress_bar()
     transformers.utils.logging.set_verbosity_error()  # it warns about settings of well-known models that nothing reads
-    for client in ("httpx", "httpx2"):  # fairseq's commands would show each of the hub's requests
-        logging.getLogger(client).setLevel(logging.WARNING)
     try:
         return getattr(transformers, loader).from_pretrained(name, trust_remote_code=False, **options)
     except Exception as error:  # the hub's and the readers' errors share no base class
