@@ -39,6 +39,9 @@ train = """--task multimodal_translation --plugin film.py --fusion film --fusion
 [decodings.shuffled]
 split = "test"
 decode = "--shuffle-images 1"
+[decodings.greedy]  # since `emmt translate` mends a beam that stops early, and fairseq does not
+split = "test"
+decode = "--beam 1"
 '''
 
 
@@ -81,8 +84,8 @@ def test_only_the_right_picture_tells_the_colour(work):
 
 def test_translating_makes_the_features_that_training_had(work, emmt, monkeypatch):
     monkeypatch.setattr("fairseq_emmt.fast.device.gpu_fault", lambda: None)  # no network may go there unasked
-    command = "translate runs/film/film/seed1 --pretokenized --beam 2 --images raw/test.images --image-dir raw/images"
-    source, expected = (work / "raw/test.en").read_text(), lines(work / "runs/film/film/seed1/hyp/test.txt")
+    command = "translate runs/film/film/seed1 --pretokenized --beam 1 --images raw/test.images --image-dir raw/images"
+    source, expected = (work / "raw/test.en").read_text(), lines(work / "runs/film/film/seed1/hyp/greedy.txt")
     status, _, message = emmt(command, source)
     assert status == 2 and "no fusion method 'film'" in message  # the checkpoint does not load the file
     assert emmt(f"{command} --plugin film.py", source + "\n")[1].splitlines() == [*expected, ""]
