@@ -36,9 +36,8 @@ class Matcher:
         self._longest = min(config.text_config.max_position_embeddings, self._tokenizer.model_max_length)
         self._seen: dict[_File, Tensor] = {}
         self._bf16 = uses_bf16("auto", model.device)
-        for layer in model.modules() if self._bf16 else ():
-            if isinstance(layer, torch.nn.Linear):  # or autocast would convert it for every batch
-                layer.bfloat16()
+        if self._bf16:
+            _tune_for_bf16(model)
 
     def logits(self, pairs: Sequence[tuple[str, Path]]) -> list[float]:
         """The model's own scaled cosine, for each text and its image."""
@@ -74,6 +73,15 @@ class Matcher:
         with torch.autocast(device.type, torch.bfloat16, enabled=self._bf16):
             vectors = features(**{name: x.to(device) for name, x in inputs.items()}, return_dict=True).pooler_output
         return torch.nn.functional.normalize(vectors.float(), dim=1).cpu()
+
+
+def _tune_for_bf16(model: Any) -> None:
+    for layer in list(model.modules()):
+        if isinstance(layer, torch.nn.Linear):  # or autocast would convert it for every batch
+            layer.bfloat16()
+        # torch's tanh form takes a quarter of SigLIP's time, and is within 0.0005 of the exact one.
+        if type(getattr(layer, "activation_fn", None)).__name__ == "GELUTanh":
+            layer.activation_fn = torch.nn.GELU()
 
 
 def _file(path: Path) -> _File:
