@@ -12,7 +12,7 @@ from fairseq_emmt.fast.device import best_device, uses_bf16
 from fairseq_emmt.prepare.images import load_image
 from fairseq_emmt.pretrained.public import load_public, load_weights
 
-_TEXTS, _IMAGES = 48, 16  # in a batch
+_BATCHES = {"cpu": (12, 4), "cuda": (192, 64)}  # texts and images; a CPU is fastest with what fits its cache
 _REMEMBERED_IMAGES = 50_000  # 150 MB of the default model's vectors
 _SIGLIP_LENGTH = 64
 
@@ -36,14 +36,15 @@ class Matcher:
         self._longest = min(config.text_config.max_position_embeddings, self._tokenizer.model_max_length)
         self._seen: dict[_File, Tensor] = {}
         self._bf16 = uses_bf16("auto", model.device)
-        if self._bf16:
-            _tune_for_bf16(model)
+        _tune(model, self._bf16)
 
     def logits(self, pairs: Sequence[tuple[str, Path]]) -> list[float]:
         """The model's own scaled cosine, for each text and its image."""
-        texts = _in_batches(self._read_texts, [text for text, _ in pairs], _TEXTS)
+        text_batch, image_batch = _BATCHES[self._model.device.type]
+        texts = _in_batches(self._read_texts, [text for text, _ in pairs], text_batch)
         files = {path: _file(path) for _, path in pairs}
-        self._seen |= _in_batches(self._read_images, [one for one in files.values() if one not in self._seen], _IMAGES)
+        unseen = [one for one in files.values() if one not in self._seen]
+        self._seen |= _in_batches(self._read_images, unseen, image_batch)
         found = [self._scale * float(texts[text] @ self._seen[files[path]]) for text, path in pairs]
         while len(self._seen) > _REMEMBERED_IMAGES:
             del self._seen[next(iter(self._seen))]
@@ -75,11 +76,11 @@ class Matcher:
         return torch.nn.functional.normalize(vectors.float(), dim=1).cpu()
 
 
-def _tune_for_bf16(model: Any) -> None:
+def _tune(model: Any, bf16: bool) -> None:
     for layer in list(model.modules()):
-        if isinstance(layer, torch.nn.Linear):  # or autocast would convert it for every batch
+        if bf16 and isinstance(layer, torch.nn.Linear):  # or autocast would convert it for every batch
             layer.bfloat16()
-        # torch's tanh form takes a quarter of SigLIP's time, and is within 0.0005 of the exact one.
+        # torch's tanh form takes up to a quarter of SigLIP's time, and is within 0.0005 of the exact one.
         if type(getattr(layer, "activation_fn", None)).__name__ == "GELUTanh":
             layer.activation_fn = torch.nn.GELU()
 

@@ -101,7 +101,7 @@ def train(
         _announce("emmt prepare corpus", source_lang=source_lang, target_lang=target_lang, train=data, **reading)
         corpus = prepare(work / "corpus", *langs, train=data, **reading)
         pictured = _pictured(corpus, images, allow_missing_images)
-        chosen = _choose_options(corpus, pictured) | own
+        chosen = _choose_options(corpus, pictured, own)
         if pictured or corpus.untranslated:
             _find_objects(corpus, images if pictured else None, allow_missing_images)
         (run := work / hash_value(str(chosen))[:16]).mkdir(exist_ok=True)  # other options keep the objects
@@ -156,8 +156,8 @@ def _pictured(corpus: Corpus, images: Path | str | None, allow_missing: bool) ->
     return {split: len(found) for split, found in listed.items()}
 
 
-def _choose_options(corpus: Corpus, pictured: dict[str, int]) -> Options:
-    """Size the run to the corpus, and say how long it will take."""
+def _choose_options(corpus: Corpus, pictured: dict[str, int], own: Options) -> Options:
+    """Size the run to the corpus, lay the user's own options over that, and say how long it will take."""
     pairs, tokens = len(corpus.images("train")), len(corpus.token_words("train"))
     if public := corpus.language(corpus.source_lang).get("pretrained"):
         from fairseq_emmt.pretrained.public import PublicModel
@@ -173,12 +173,11 @@ def _choose_options(corpus: Corpus, pictured: dict[str, int]) -> Options:
         options |= Options.parse(f"--translation-ratio 0.5 {'--borrow-objects' if pictured else '--filler mlm'}")
     elif not pictured:
         options |= Options.parse("--translation-ratio 1")
+    epochs = own.number("--max-epoch") or options.number("--max-epoch")
     rebuilt = 1 if corpus.untranslated else min(1, sum(pictured.values()) / pairs)
-    estimate = sizing.minutes(
-        weights, int(tokens * options.number("--max-epoch") * (1.3 + rebuilt)), sum(pictured.values())
-    )
+    estimate = sizing.minutes(weights, int(tokens * epochs * (1.3 + rebuilt)), sum(pictured.values()))
     logger.info(f"{pairs:,} pairs and {sum(pictured.values()):,} images will take very roughly {estimate:,} min")
-    return options
+    return options | own
 
 
 def _find_objects(corpus: Corpus, images: Path | str | None, allow_missing: bool) -> None:

@@ -92,8 +92,16 @@ def test_a_table_has_its_runs_and_fairseq_takes_their_options(example, name):
     assert set(example(name).reuse) <= {example(other).output for other in RUNS}
 
 
-def test_every_file_fits_a_corpus_with_other_test_sets(corpus, caplog):
-    for path in (ROOT / "examples").rglob("*.toml"):
+@pytest.fixture
+def examples(tmp_path):
+    """A copy of examples/, beside the folders of the exports that the file for reranking names."""
+    for name in ("t5", "t5-tuned", "quick"):
+        (tmp_path / "work/exports" / name).mkdir(parents=True)
+    return shutil.copytree(ROOT / "examples", tmp_path / "examples")
+
+
+def test_every_file_fits_a_corpus_with_other_test_sets(corpus, examples, caplog):
+    for path in examples.rglob("*.toml"):
         plan = read_experiment(path, corpus=corpus("test")).plan
         assert {decoding.split for decoding in plan.decodings} <= {"valid", "test"}
         assert not any(name.startswith("test20") for row in plan.systems for name in row.published)
@@ -132,7 +140,18 @@ PUBLISHED = {name: f"multi30k_{name}" for name in ("emmt", "lstm", "ingredients"
 PUBLISHED |= {"fusion": "fusion_multi30k", "scenes": "fusion_scenes", "paraphrases": "multi30k_paraphrases"}
 
 
-@pytest.mark.parametrize("name", sorted(os.listdir(ROOT / "results")))
+def test_the_published_reranking_has_the_systems_and_the_weight_of_its_file(corpus, examples):
+    """Its runs cannot be taken over here, since their records hold the hashes of real models and images."""
+    experiment = read_experiment(examples / "rerank/multi30k_rerank.toml", corpus=corpus(*TESTS))
+    published = Runs.open(ROOT / "results/rerank")
+    assert published.plan.systems == experiment.plan.systems
+    for one in published:
+        search = experiment.systems[one.system].untrained.search
+        for split in ("test2016", "mscoco"):
+            assert search.items() <= one.record()["decode"][split].items()
+
+
+@pytest.mark.parametrize("name", sorted(set(os.listdir(ROOT / "results")) - {"rerank"}))
 def test_every_published_run_is_taken_over_by_its_file(corpus, detected, name, tmp_path, monkeypatch):
     """The toy corpus stands in for the real one: it gives the names of the data, and the records their hashes."""
     published = Runs.open(ROOT / "results" / name)
