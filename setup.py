@@ -83,7 +83,7 @@ setup(
         "sacrebleu>=2.4",
         "sacremoses>=0.1.1",
         "sentencepiece>=0.2",
-        "transformers>=5",
+        "transformers>=5.27",  # whose decoders take `cache`; an older one would ignore it
         "huggingface-hub>=0.25",
         "safetensors>=0.4",
         "pillow>=11.3",

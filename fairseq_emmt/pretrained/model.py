@@ -110,7 +110,7 @@ class Decoder(FairseqIncrementalDecoder):
                 cache = EncoderDecoderCache(DynamicCache(), DynamicCache())
                 self.set_incremental_state(incremental_state, "cache", cache)
         source = {"encoder_hidden_states": encoder_out["states"], "encoder_attention_mask": ~encoder_out["padding"]}
-        states = self.stack(x, **source, past_key_values=cache, use_cache=cache is not None)
+        states = self.stack(x, **source, cache=cache, use_cache=cache is not None)
         return states[:, -tokens.size(1) :] * self.scale, None
 
     def output_layer(self, features: Tensor) -> Tensor:

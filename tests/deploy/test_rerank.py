@@ -56,7 +56,8 @@ def test_a_match_is_transformers_own_logit(family, image_text, scenes, monkeypat
     pixels = transformers.AutoImageProcessor.from_pretrained(folder)([*map(Image.open, paths)], return_tensors="pt")
     wanted = model(**words, **pixels).logits_per_text - getattr(model, "logit_bias", 0)
     found = Matcher(str(folder), "cpu").logits([(text, path) for text in texts for path in paths])
-    assert found == pytest.approx(wanted.flatten().tolist(), abs=1e-4) and len(set(found)) == 4
+    margin = 1e-3 if family == "siglip" else 1e-4  # SigLIP gets the exact GELU in place of its tanh form
+    assert found == pytest.approx(wanted.flatten().tolist(), abs=margin) and len(set(found)) == 4
 
 
 def test_an_image_is_read_once_unless_it_changes(image_text, squares, tmp_path, monkeypatch):
@@ -91,7 +92,9 @@ def test_both_engines_branch_alike_and_score_each_branch_in_full(family, trained
                 others, engine.distributions(sources[:1] * len(others), [o.pieces for o in others]), strict=True
             ):
                 scores = [row[engine.target_ids[p]] for row, p in zip(table, [*output.pieces, "</s>"], strict=True)]
-                assert output.log_probability == pytest.approx(sum(scores), abs=1e-3)
+                # CTranslate2's beam forbids an empty output before its softmax, and so shares that probability out.
+                empty = np.exp(table[0, engine.target_ids["</s>"]])
+                assert output.log_probability == pytest.approx(sum(scores), abs=1e-3 + empty)
     np.testing.assert_allclose(*found, atol=2e-3)
 
 

@@ -20,7 +20,7 @@ from fairseq_emmt.evaluate.entity_accuracy import entity_accuracy
 from fairseq_emmt.evaluate.masking import Masked, mask_corpus
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.entities import EntitySet
-from fairseq_emmt.formats.features import Features, _other_images
+from fairseq_emmt.formats.features import Features, other_images
 from fairseq_emmt.formats.files import write_lines
 from fairseq_emmt.prepare.text import prepare
 
@@ -74,7 +74,7 @@ def test_scores_that_are_not_numbers_in_step_are_refused(text, message, tmp_path
 
 @given(st.lists(st.sampled_from("abcdef"), min_size=2).filter(lambda names: len(set(names)) > 1), st.integers(0, 9))
 def test_no_caption_keeps_its_image_and_every_image_is_used(images, seed):
-    given_images = [images[donor] for donor in _other_images(images, np.random.default_rng(seed))]
+    given_images = [images[donor] for donor in other_images(images, np.random.default_rng(seed))]
     assert all(own != other for own, other in zip(images, given_images, strict=True))
     assert set(given_images) == set(images)
 
