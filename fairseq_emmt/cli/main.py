@@ -37,8 +37,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     logger.addHandler(handler)
     logger.setLevel(logging.INFO)
     logger.propagate = False  # importing fairseq adds a root handler, which would repeat each message
-    for client in ("httpx", "httpx2"):  # and would show each request to the model hub
-        logging.getLogger(client).setLevel(logging.WARNING)
+    for library in ("httpx", "httpx2", "timm"):  # and would show each request to the model hub, and each load
+        logging.getLogger(library).setLevel(logging.WARNING)
     try:
         with warnings.catch_warnings():
             # Importing fairseq trips deprecations that a user can do nothing about.
