@@ -93,7 +93,7 @@ def test_both_engines_branch_alike_and_score_each_branch_in_full(family, trained
             ):
                 scores = [row[engine.target_ids[p]] for row, p in zip(table, [*output.pieces, "</s>"], strict=True)]
                 # CTranslate2's beam forbids an empty output before its softmax, and so shares that probability out.
-                empty = np.exp(table[0, engine.target_ids["</s>"]])
+                empty = float(np.exp(table[0, engine.target_ids["</s>"]]))
                 assert output.log_probability == pytest.approx(sum(scores), abs=1e-3 + empty)
     np.testing.assert_allclose(*found, atol=2e-3)
 
