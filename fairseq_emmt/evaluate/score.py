@@ -138,11 +138,6 @@ def score(hypotheses: Path | str, reference: Path | str, *, subset: bool = False
     return Scorer(reference, references, **options).scores(outputs, hypotheses)
 
 
-def sentence_counts(hypotheses: Path | str, reference: Path | str, *, subset: bool = False) -> np.ndarray:
-    (outputs,), references = read_outputs([hypotheses], reference, subset)
-    return Scorer(reference, references).counts(outputs)
-
-
 def _tokenizer_for(reference: Path, sentences: list[str], lang: str) -> str:
     """A corpus knows whether its text is raw. Of any other file, the `sentences` show it."""
     folder = reference.resolve().parent

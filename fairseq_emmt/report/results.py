@@ -79,14 +79,6 @@ class Cell:
     tests: dict[str, Test] = field(default_factory=dict)
     controls: dict[str, list[Test]] = field(default_factory=dict)
 
-    @property
-    def test(self) -> Test | None:
-        return self.tests.get("bleu")
-
-    @property
-    def control_tests(self) -> list[Test]:
-        return self.controls.get("bleu", [])
-
     @cached_property
     def record(self) -> dict[str, Any]:
         """The `run.json` of one of its runs."""

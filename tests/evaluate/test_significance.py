@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from sacrebleu.metrics import BLEU
 from sacrebleu.significance import PairedTest
 
-from fairseq_emmt.evaluate.score import sentence_counts
+from fairseq_emmt.evaluate.score import Scorer
 from fairseq_emmt.evaluate.significance import bleu, holm, paired_tests
 
 from toys import lines, real_data
@@ -69,7 +69,7 @@ def test_one_run_each_gives_sacrebleus_p_value():
     metrics = {"BLEU": BLEU(tokenize="none", smooth_method="none", force=True)}
     systems = [(path.name, lines(path)) for path in paths]
     _, theirs = PairedTest(systems, metrics, [lines(reference)], "ar", 3000)()
-    first, second = ([sentence_counts(path, reference)] for path in paths)
+    first, second = ([Scorer(reference, lines(reference)).counts(outputs)] for _, outputs in systems)
     assert 0.05 < theirs["BLEU"][1].p_value < 0.95
     assert paired_tests([(first, second)]) == pytest.approx([theirs["BLEU"][1].p_value], abs=0.03)
 

@@ -6,7 +6,7 @@ from dataclasses import asdict
 
 import pytest
 
-from fairseq_emmt.evaluate.score import score, sentence_counts
+from fairseq_emmt.evaluate.score import Scorer, score
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.files import hash_value
 from fairseq_emmt.formats.plans import Decoding, Plan, System
@@ -43,7 +43,8 @@ def finished(toy, tmp_path_factory):
             run.write_hypotheses(split, outputs)
             files = run.folder / f"hyp/{split}.txt", toy / f"text/{split}.de"
             # Without TER, as earlier releases wrote them.
-            values, counts = asdict(score(*files)) | {"ter": None}, {"bleu": sentence_counts(*files)}
+            values = asdict(score(*files)) | {"ter": None}
+            counts = {"bleu": Scorer(files[1], references).counts(outputs)}
             run.write_scores(split, RunScores(split, "de", hash_value(outputs), hash_value(references), values, counts))
         curves = {"valid": {"epoch": [1, 2, 3], "bleu": [5, None, 20 + run.seed], "loss": [5, 4, 3]}, "train": {}}
         write_record(run.folder / "run.json", "run", {"train": {}, "decode": {}, "data": {}})
