@@ -19,7 +19,8 @@ from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment.logs import update_in
 from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.experiment.training import TRAINER, start_training, train_arguments
-from fairseq_emmt.fast.device import best_device, uses_bf16
+from fairseq_emmt.fast.device import best_device
+from fairseq_emmt.fast.precision import step_precision
 from fairseq_emmt.formats.corpus import Corpus
 
 logger = logging.getLogger(__name__)
@@ -80,7 +81,7 @@ def bench_train(
 ) -> list[TrainingSpeed]:
     """Time each row on `corpus`, or on generated data. `options` go to both sides, `our_options` to ours alone."""
     device = best_device().type
-    uses_bf16(precision, torch.device(device))  # refuses a misspelt value now
+    step_precision(precision, torch.device(device))  # refuses a bad value now
     skipped = _UPDATES[device][0] if warm_up is None else warm_up
     timed = _UPDATES[device][1] if updates is None else updates
     if unknown := [row for row in rows if row not in ROWS]:

@@ -1,7 +1,10 @@
-"""Matrix products and linear layers in bf16 through products.cpp, where that beats torch."""
+"""Matrix products and linear layers in 16 bits: bf16 through products.cpp, and integers through integers.cpp."""
 
 import ctypes
 import functools
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from ctypes import Structure, c_bool, c_int64, c_void_p
 from typing import Any
 
@@ -10,6 +13,8 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fairseq_emmt.fast import native
+
+_in_integers = ContextVar("in_integers", default=False)
 
 
 class _Product(Structure):
@@ -32,6 +37,30 @@ def available() -> bool:
     return _library() is not None and torch.get_num_threads() == 1
 
 
+@functools.cache
+def _integer_library() -> ctypes.CDLL | None:
+    return native.open_library("_integers") if native.build() in ("avx2", "avx512") else None
+
+
+def has_integers() -> bool:
+    return _integer_library() is not None
+
+
+def integers_pay() -> bool:
+    library = _integer_library()
+    return library is not None and bool(library.emmt_pays()) and torch.get_num_threads() == 1
+
+
+@contextmanager
+def in_integers(wanted: bool = True) -> Iterator[None]:
+    """Within it, these functions round float32 factors to 16-bit integers. The backward pass belongs within it too."""
+    token = _in_integers.set(wanted)
+    try:
+        yield
+    finally:
+        _in_integers.reset(token)
+
+
 def product(left: Tensor, right: Tensor, bias: Tensor | None = None, exact: bool = False) -> Tensor:
     """`left` (rows, depth) times `right` (depth, columns), plus `bias` (columns,). `exact` gives at least float32."""
     dtype = torch.promote_types(left.dtype, torch.float32) if exact else left.dtype
@@ -50,7 +79,9 @@ def add_product(total: Tensor | None, left: Tensor, right: Tensor) -> Tensor:
 
 
 def _handles(left: Tensor, right: Tensor) -> bool:
-    return left.dtype == right.dtype == torch.bfloat16 and left.is_cpu and right.is_cpu and available()
+    if not (left.dtype == right.dtype and left.is_cpu and right.is_cpu and left.numel()):
+        return False
+    return available() if left.dtype == torch.bfloat16 else left.dtype == torch.float32 and _in_integers.get()
 
 
 def _multiply(out: Tensor, left: Tensor, right: Tensor, bias: Tensor | None, add: bool) -> Tensor:
@@ -63,7 +94,7 @@ def _multiply(out: Tensor, left: Tensor, right: Tensor, bias: Tensor | None, add
         *(left.data_ptr(), (rows, *left.stride()), right.data_ptr(), (columns, *right.stride()[::-1])),
         *(depth, None if bias is None else bias.data_ptr(), out.data_ptr(), out.dtype == torch.bfloat16, add),
     )
-    library = _library()
+    library = _library() if left.dtype == torch.bfloat16 else _integer_library()
     assert library is not None
     library.emmt_product(ctypes.byref(job))
     return out
@@ -72,26 +103,28 @@ def _multiply(out: Tensor, left: Tensor, right: Tensor, bias: Tensor | None, add
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """torch's function of that name."""
     bf16 = x.is_cpu and torch.is_autocast_enabled("cpu") and torch.get_autocast_dtype("cpu") == torch.bfloat16
-    if not (bf16 and weight.dtype == torch.float32 and available()):
+    if not (weight.dtype == torch.float32 and (available() if bf16 else _in_integers.get())):
         return functional.linear(x, weight, bias)
-    return _Linear.apply(x.reshape(-1, x.size(-1)), weight, bias).view(*x.shape[:-1], len(weight))
+    dtype = torch.bfloat16 if bf16 else torch.float32
+    return _Linear.apply(x.reshape(-1, x.size(-1)), weight, bias, dtype).view(*x.shape[:-1], len(weight))
 
 
 class _Linear(torch.autograd.Function):
     @staticmethod
-    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
+    def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None, dtype: torch.dtype) -> Tensor:
         ctx.exact = x.dtype != torch.bfloat16
-        x, weight = x.bfloat16(), weight.bfloat16()
+        x, weight = x.to(dtype), weight.to(dtype)
         ctx.save_for_backward(x, weight)
         return product(x, weight.t(), bias)
 
     @staticmethod
     def backward(ctx: Any, grad: Tensor) -> tuple[Tensor | None, ...]:
-        (x, weight), (for_x, for_weight, for_bias) = ctx.saved_tensors, ctx.needs_input_grad
+        (x, weight), (for_x, for_weight, for_bias, _) = ctx.saved_tensors, ctx.needs_input_grad
         return (
             product(grad, weight, exact=ctx.exact) if for_x else None,
             product(grad.t(), x, exact=True) if for_weight else None,
             grad.sum(0) if for_bias else None,
+            None,
         )
 
 

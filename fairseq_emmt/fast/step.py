@@ -17,10 +17,10 @@ from fairseq_emmt.core.options import TaskOptions, option
 from fairseq_emmt.core.task import Task
 from fairseq_emmt.fast import native, products
 from fairseq_emmt.fast.adam import FairseqAdam
-from fairseq_emmt.fast.device import uses_bf16
 from fairseq_emmt.fast.graphs import GraphedPasses, can_replay
 from fairseq_emmt.fast.memory import keep_few_products, keep_freed_memory
 from fairseq_emmt.fast.output_loss import output_loss
+from fairseq_emmt.fast.precision import check_precision, step_precision
 from fairseq_emmt.fast.search import BatchedSearch
 from fairseq_emmt.fast.tuning import tune
 
@@ -29,7 +29,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class TunedOptions(TaskOptions):
-    precision: str = option("auto, fp32 or bf16; auto takes bf16 where the hardware computes it", "auto")
+    precision: str = option("auto, fp32, bf16 or int16; auto takes the fastest for the hardware", "auto")
     plain_step: bool = option("use fairseq's own layers, loss and optimiser: the same mathematics, slower", False)
     cuda_graphs: bool = option("on a GPU, record each shape of batch once and replay it (untested)", False)
     batched_search: bool = option("decode with a faster form of beam search, which keeps no attention weights", False)
@@ -62,9 +62,9 @@ class TunedCriterion(Criterion):
 class TunedTask(Task):
     def __init__(self, cfg: TunedOptions, src_dict: Any, tgt_dict: Any) -> None:
         super().__init__(cfg, src_dict, tgt_dict)
-        uses_bf16(cfg.precision, torch.device("cpu"))  # refuses a misspelt value now
+        check_precision(cfg.precision)
         self._optimizer: Any = None
-        self._bf16 = False
+        self._precision = "fp32"
         self._graphs: GraphedPasses | None = None
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
@@ -99,15 +99,19 @@ class TunedTask(Task):
                 model.train()
             return scoring.result(sample, self._graphs({**sample["net_input"], "target": sample["target"]}))
         # Only the forward pass runs under autocast.
-        forward = torch.autocast(device.type, torch.bfloat16)(scoring.__call__) if self._bf16 else scoring
-        return FairseqTask.train_step(self, sample, model, forward, *arguments)
+        bf16 = self._precision == "bf16"
+        forward = torch.autocast(device.type, torch.bfloat16)(scoring.__call__) if bf16 else scoring
+        with products.in_integers(self._precision == "int16"):
+            return FairseqTask.train_step(self, sample, model, forward, *arguments)
 
     def _choose_step(self, model: Any, scoring: Any, optimizer: Any, device: torch.device) -> None:
         """At the first update, since only then are the device and the optimiser known."""
         cfg, self._optimizer, self._graphs = self.cfg, optimizer, None
         half = next(model.parameters()).dtype != torch.float32 or hasattr(optimizer, "scaler")
-        self._bf16 = not half and uses_bf16(cfg.precision, device)
-        precision = "bf16" if self._bf16 else "fairseq's own precision" if half else "float32"
+        self._precision = (
+            "fairseq's own precision" if half else step_precision(cfg.precision, device, not cfg.plain_step)
+        )
+        precision, bf16 = self._precision.replace("fp32", "float32"), self._precision == "bf16"
         if cfg.plain_step:
             logger.info(f"plain step in {precision}")
             return
@@ -116,12 +120,12 @@ class TunedTask(Task):
             keep_freed_memory()
             keep_few_products()
             means = f"native kernels ({native.build()})" if native.build() else "no native kernels"
-            means += " and products" * (self._bf16 and products.available())
+            means += " and products" * (bf16 and products.available())
         else:
             # Across ranks, gradients are exchanged by hooks that a replay would not call.
             wanted = cfg.cuda_graphs and device.type == "cuda" and cfg.world_size == 1 and not half
             if wanted and isinstance(scoring, TunedCriterion) and can_replay(model):
-                sums = torch.autocast("cuda", torch.bfloat16, enabled=self._bf16)(partial(batch_sums, scoring, model))
+                sums = torch.autocast("cuda", torch.bfloat16, enabled=bf16)(partial(batch_sums, scoring, model))
                 self._graphs = GraphedPasses(sums, model.parameters())
             means = "CUDA graphs" if self._graphs else "no CUDA graphs"
         logger.info(f"tuned step in {precision}, with {means}")
