@@ -52,6 +52,10 @@ class Part:
         """`pairs` is the split as it is stored, and `dataset` what the earlier parts made of it."""
         return dataset
 
+    def validation_means(self, sample: dict[str, Any]) -> dict[str, tuple[float, int]]:
+        """What else to log of a validation batch, each as a sum and the count to divide it by."""
+        return {}
+
 
 class Task(TranslationTask):
     cfg: Any
@@ -213,7 +217,11 @@ class Task(TranslationTask):
     def valid_step(self, sample: Any, model: Any, criterion: Any) -> tuple[Any, Any, dict[str, Any]]:
         if self.cfg.eval_bleu and not hasattr(self, "sequence_generator"):
             self.sequence_generator = self.validation_search(model)  # under fairseq-validate
-        return super().valid_step(sample, model, self.scoring(model, criterion))
+        loss, size, log = super().valid_step(sample, model, self.scoring(model, criterion))
+        for part in self.parts:
+            for name, mean in part.validation_means(sample).items():
+                log[f"total/{name}"], log[f"count/{name}"] = mean
+        return loss, size, log
 
     @cached_property
     def _bleu(self) -> ValidationBLEU:

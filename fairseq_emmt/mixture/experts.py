@@ -60,14 +60,16 @@ class ExpertOutputs(BaseWrapperDataset):
 
     A score is the log-probability of the right token. `consult` gives both for a batch of `pairs`. The states are
     kept as float16 in a file in `folder` that has no name, so that nothing is left however the run ends.
-    With `keep_source`, a batch can also be decoded.
+    `chosen` (pairs,) marks those that are used. With `keep_source`, a batch can also be decoded.
     """
 
     supports_prefetch = False
 
-    def __init__(self, pairs: LanguagePairDataset, consult: Consult, folder: Path, keep_source: bool) -> None:
+    def __init__(
+        self, pairs: LanguagePairDataset, chosen: np.ndarray, consult: Consult, folder: Path, keep_source: bool
+    ) -> None:
         super().__init__(pairs)
-        self.consult, self.folder, self.keep_source = consult, folder, keep_source
+        self.chosen, self.consult, self.folder, self.keep_source = chosen, consult, folder, keep_source
         self.starts = np.full(len(pairs), -1)  # each sentence's first row in the three arrays below
         self.states: np.ndarray = np.empty(0)
         self.scores = self.tokens = self.states
@@ -85,6 +87,10 @@ class ExpertOutputs(BaseWrapperDataset):
 
     def __getitem__(self, index: int) -> int:
         return index
+
+    def ordered_indices(self) -> np.ndarray:
+        indices = self.dataset.ordered_indices()
+        return indices[self.chosen[indices]]
 
     def filter_indices_by_size(self, indices: np.ndarray, max_sizes: Any) -> Any:
         return self.dataset.filter_indices_by_size(indices, max_sizes)

@@ -4,6 +4,7 @@ Only training reads paraphrases. Every translator validates and decodes from the
 """
 
 import logging
+import math
 from argparse import Namespace
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from pathlib import Path
 from typing import Any, Optional
 
 import numpy as np
+import torch
 from fairseq.data import LanguagePairDataset
 from fairseq.models import ARCH_MODEL_NAME_REGISTRY
 from omegaconf import II
@@ -53,6 +55,8 @@ class ParaphraseOptions:
     paraphraser: Optional[str] = option("in place of --system: learn to rewrite the source by this operation")
     paraphrases: Optional[str] = option("the paraphrase set, if the corpus has several")
     reconstruct: bool = option("add EMMT's reconstruction of the original captions", False)
+    gate_paraphrases: bool = option("the gate learns from each caption's four paraphrases too", False)
+    gate_captions: Optional[int] = option("the gate learns from this many captions, drawn at random")
 
     save_dir: str = II("checkpoint.save_dir")
 
@@ -74,6 +78,8 @@ def choose_part(task: Task, args: Namespace | None) -> list[Part]:
             raise InputError(f"--system {own} and --arch {arch} go only with each other")
     if cfg.reconstruct and (operation or implied):
         raise InputError("--reconstruct is for a translator with one encoder; a mixture's experts may use it")
+    if system != "gate" and (cfg.gate_paraphrases or cfg.gate_captions is not None):
+        raise InputError("--gate-paraphrases and --gate-captions are for --arch moe_ensemble")
     return [
         Paraphraser(task, operation) if operation else Gating(task) if system == "gate" else Augmenting(task, system)
     ]
@@ -164,21 +170,29 @@ class Paraphraser(_Paraphrased):
         return ParaphraserPairs(pairs, tokens, lines)
 
 
-class Gating(Part):
-    """The gate learns on the original pairs, from what its frozen experts make of them."""
+class Gating(Augmenting):
+    """The gate learns from what its frozen experts make of the training pairs."""
+
+    def __init__(self, task: Task) -> None:
+        super().__init__(task, "gate")
+        self.operations = OPERATIONS if self.cfg.gate_paraphrases else ()
 
     def check(self, args: Namespace, decoded: Sequence[str]) -> None:
+        if self.cfg.gate_captions is not None and self.cfg.gate_captions < 1:
+            raise InputError("--gate-captions must be 1 or more")
         if args.criterion != "cross_entropy":
             raise InputError(
                 "the gate keeps only each expert's score of the right token: give --criterion cross_entropy"
             )
 
     def start_training(self, args: Namespace) -> None:
+        super().start_training(args)
         self.experts = load_experts(args.experts, self.task.languages, self.task.dictionaries)
         args.expert_args = [vars(expert.args) for expert in self.experts]
-        args.emmt["data"] |= {"system": "gate", "experts": [expert.sha256[:16] for expert in self.experts]}
+        args.emmt["data"] |= {"experts": [expert.sha256[:16] for expert in self.experts]}
+        args.emmt["data"] |= {"gate_captions": self.cfg.gate_captions} if self.cfg.gate_captions else {}
         sources = {(record_of(expert.args) or {}).get("paraphrases", "") for expert in self.experts}
-        _credit(args, "; ".join(sorted(sources - {""})))
+        _credit(args, "; ".join(sorted({*sources, args.emmt.get("paraphrases", "")} - {""})))
 
     def model_built(self, model: Any, args: Namespace) -> None:
         for number, expert in enumerate(self.experts):
@@ -187,8 +201,22 @@ class Gating(Part):
         self.mixture, self.experts = model, []
 
     def dataset(self, split: str, pairs: LanguagePairDataset, dataset: Any) -> Any:
-        decoded = self.cfg.eval_bleu and not self.task.trains_on(split)
-        return ExpertOutputs(pairs, self.mixture.consult, Path(self.cfg.save_dir), decoded)
+        learns, captions, chosen = self.task.trains_on(split), len(pairs), np.full(len(pairs), True)
+        if learns and self.cfg.gate_captions:
+            chosen[generator("gate captions", self.cfg.seed).permutation(captions)[self.cfg.gate_captions :]] = False
+        pairs, decoded = super().dataset(split, pairs, pairs), self.cfg.eval_bleu and not learns
+        chosen = np.tile(chosen, len(pairs) // captions)  # a caption's paraphrases go with it
+        return ExpertOutputs(pairs, chosen, self.mixture.consult, Path(self.cfg.save_dir), decoded)
+
+    @torch.no_grad()
+    def validation_means(self, sample: dict[str, Any]) -> dict[str, tuple[float, int]]:
+        """Each expert's weight, and the loss that equal weights would give, which is the one to beat."""
+        inputs, real = sample["net_input"], sample["target"] != self.task.target_dictionary.pad()
+        weights, scores = self.mixture.decoder.gate(inputs["states"]).exp()[real], inputs["scores"][real]
+        tokens, experts = weights.shape
+        sums = {f"weight_{number}": total for number, total in enumerate(weights.sum(0).tolist(), 1)}
+        sums["uniform_loss"] = (math.log(experts) - scores.logsumexp(1)).sum().item() / math.log(2)
+        return {name: (total, tokens) for name, total in sums.items()}
 
 
 def _credit(args: Namespace, source: str) -> None:

@@ -7,9 +7,10 @@ import shlex
 import shutil
 from multiprocessing.reduction import ForkingPickler
 
+import numpy as np
 import pytest
 import torch
-from fairseq import options, tasks
+from fairseq import metrics, options, tasks
 from fairseq.dataclass.utils import convert_namespace_to_omegaconf
 from fairseq.sequence_generator import SequenceGenerator
 
@@ -132,6 +133,34 @@ def test_the_stored_outputs_give_the_loss_and_gradient_of_the_whole_model(toy, e
         assert 0 < (ours - theirs).norm() < 0.005 * theirs.norm()  # the states were rounded to float16
 
 
+def test_a_gate_learns_from_a_sample_of_captions_with_their_paraphrases(paraphrased, experts, tmp_path):
+    task = start(paraphrased, experts, tmp_path, "--gate-paraphrases --gate-captions 10")[0]
+    for split in ("train", "valid"):
+        task.load_dataset(split)
+    train, originals = task.dataset("train"), task.load_pairs("train")
+    indices = np.concatenate(train.batch_by_size(train.ordered_indices(), max_sentences=16))
+    captions = np.unique(indices % 160)
+    assert len(captions) == 10 and len(set(indices)) == 50 and captions.max() > 9
+    assert len(train.states) == 5 * originals.tgt_sizes[captions].sum()
+    reworded = {index % 160 for index in indices if not train.dataset.src[index].equal(originals.src[index % 160])}
+    assert reworded == {line for line in captions if line % 4 != 3}
+    assert len(task.dataset("valid").ordered_indices()) == 12
+
+
+def test_validation_gives_the_mean_weights_and_the_loss_of_equal_ones(toy, experts, tmp_path):
+    task, model, criterion = start(toy, experts, tmp_path)
+    task.load_dataset("valid")
+    dataset = task.dataset("valid")
+    batch = dataset.collater(dataset.batch_by_size(dataset.ordered_indices(), max_sentences=50)[0].tolist())
+    flat_loss, tokens, _ = task.valid_step(batch, model, criterion)
+    model.decoder.gate.output.bias.data = torch.tensor([0.5, 0.3, 0.2]).log()
+    with metrics.aggregate(new_root=True) as meters:
+        task.reduce_metrics([task.valid_step(batch, model, criterion)[2]], criterion)
+    shown = meters.get_smoothed_values()
+    assert [shown[f"weight_{number}"] for number in (1, 2, 3)] == pytest.approx([0.5, 0.3, 0.2])
+    assert shown["uniform_loss"] == pytest.approx(flat_loss.item() / tokens / np.log(2), abs=1e-3)
+
+
 def test_the_gate_trains_on_a_fake_gpu(toy, experts, tmp_path):
     assert check_task(*start(toy, experts, tmp_path))
 
@@ -171,6 +200,7 @@ def test_unfit_experts_are_refused(toy, toy_copy, experts, mixture, tmp_path):
         (mixture, "", "must be an LSTM or a Transformer"),
         ("", "", "two or more"),
         (experts[1], "--criterion label_smoothed_cross_entropy", "--criterion cross_entropy"),
+        (experts[1], "--gate-captions 0", "1 or more"),
     ]:
         with pytest.raises(InputError, match=expected):
             start(toy, [experts[0], other], tmp_path, extra)
