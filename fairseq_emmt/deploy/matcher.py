@@ -19,13 +19,19 @@ _SIGLIP_LENGTH = 64
 _File = tuple[Path, int, int]
 
 
+def matcher_settings(name: str) -> Any:
+    """Refuses a wrong name or kind of model without fetching its weights."""
+    config = load_public(name, "AutoConfig")
+    if not (hasattr(config, "text_config") and hasattr(config, "vision_config")):
+        raise InputError(f"--rerank-model {name} is a {config.model_type} model, not one like SigLIP or CLIP")
+    return config
+
+
 class Matcher:
     """`name` is a hub name or a folder."""
 
     def __init__(self, name: str, device: str) -> None:
-        config = load_public(name, "AutoConfig")
-        if not (hasattr(config, "text_config") and hasattr(config, "vision_config")):
-            raise InputError(f"--rerank-model {name} is a {config.model_type} model, not one like SigLIP or CLIP")
+        config = matcher_settings(name)
         self._model = model = load_weights(name, "AutoModel", attention="eager").to(best_device(device))
         if not all(hasattr(model, method) for method in ("get_text_features", "get_image_features")):
             raise InputError(f"--rerank-model {name} gives no vector for a text or for an image, as SigLIP and CLIP do")

@@ -36,6 +36,10 @@ def _check(cell: Cell, args: Namespace | None) -> None:
         from fairseq_emmt.pretrained.public import PublicModel
 
         PublicModel(given.model)  # fetches its settings alone
+    if given and "rerank_model" in given.search:
+        from fairseq_emmt.deploy.matcher import matcher_settings
+
+        matcher_settings(given.search["rerank_model"])
     if args is None:
         return
     for split in (args.train_subset, *args.valid_subset.split(",")):

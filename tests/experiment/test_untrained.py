@@ -113,6 +113,13 @@ def test_the_control_has_the_same_images_in_another_order(folder, toy):
     assert images("reranked/seed1") == [None if name == lost else name for name in listed]
 
 
+def test_a_wrong_reranker_is_refused_before_anything_trains(folder, toy, public):
+    top = f"test_sets = ['test']\nimages = 'photos'\nrerank_model = '{public('t5')}'"
+    path = write_experiment(folder / "e.toml", toy, f"[systems.text]\n{RERANKED}", top)
+    with pytest.raises(InputError, match="system reranked: --rerank-model .* is a t5 model"):
+        dry_run(path)
+
+
 def test_a_model_reads_the_detokenised_source_or_the_files_that_are_named(folder, toy, scenes):
     systems = f"[systems.a]\nmodel = 'x'\n[systems.b]\nmodel = 'x'\nsources = '{scenes}/{{split}}.en'"
     cells = cells_of(read_experiment(write_experiment(folder / "e.toml", toy, systems)))
