@@ -34,11 +34,11 @@ RUNS = {
     "multi30k_lstm": 2,
     "multi30k_ingredients": 10,
     "multi30k_best": 5,
-    "multi30k_paraphrases": 16,
+    "multi30k_paraphrases": 18,
 }
 
 
-TESTS = ("test2016", "test2017", "mscoco")
+TESTS = ("test2016", "test2017", "test2018", "mscoco")
 
 
 def file_of(name):
@@ -112,7 +112,7 @@ def test_every_file_fits_a_corpus_with_other_test_sets(corpus, examples, caplog)
 
 def test_a_size_goes_to_the_systems_that_have_one(corpus):
     def read(train):
-        return read_experiment(file_of("multi30k_paraphrases"), corpus=corpus("test"), train=train)
+        return read_experiment(file_of("multi30k_paraphrases"), corpus=corpus(*TESTS), train=train)
 
     small = read("--encoder-embed-dim 8 --encoder-attention-heads 2 --max-epoch 1")
     check_cells(cells_of(small), small.path)
