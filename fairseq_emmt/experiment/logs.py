@@ -3,6 +3,7 @@
 import json
 import math
 import re
+import signal
 from collections.abc import Iterable
 from datetime import datetime
 from pathlib import Path
@@ -17,6 +18,7 @@ _LINE = re.compile(r"^(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) \| \w+ \| (\S+) \| (.*)",
 _WARNING = re.compile(r"^[\d: -]+ \| WARNING \| \S+ \| (.*)", re.MULTILINE)
 _ERROR = re.compile(r"^(?:\S+: )?error: (.*)", re.MULTILINE)
 _TAIL = -20_000
+_CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
 _NOT_CURVES = re.compile(r"wps|ups|wpb|bsz|ppl|gb_free|.*wall|best_.*")
 
 
@@ -76,7 +78,8 @@ def last_words(logs: Iterable[Path], status: int) -> str:
     line = text.rpartition("\n")[2]
     # Libraries may print more while they shut down.
     errors = _ERROR.findall(text.rpartition(" | $ ")[2]) if status == 2 else []
-    cause = errors[-1] if errors else "it was stopped from outside" if _LINE.match(line) else line
+    silent = "it crashed" if -status in _CRASHES else "it was stopped from outside"
+    cause = errors[-1] if errors else silent if _LINE.match(line) else line
     return f"signal {-status}: " * (status < 0) + f"{cause[:1000]} (see {log})"
 
 
