@@ -6,6 +6,7 @@
 
 #include <algorithm>
 #include <cstdint>
+#include <cstring>
 #include <vector>
 
 namespace {
@@ -113,7 +114,8 @@ struct Registers {
     ~Registers() { _tile_release(); }
 };
 
-inline void multiply(__m512 (&sums)[ROWS][2], const Pairs* left, const Pairs* right, Size, Size pairs) {
+inline void multiply(__m512 (&sums)[ROWS][2], const Lines& rows, const Pairs* right, Size pairs) {
+    const Pairs* left = reinterpret_cast<const Pairs*>(rows.data);
     asm volatile("" ::: "memory");  // the compiler does not know that a tile's load reads the panels
     _tile_zero(0); _tile_zero(1); _tile_zero(2); _tile_zero(3);
     for (Size k = 0; k < pairs; k += 16) {
@@ -134,14 +136,16 @@ inline void multiply(__m512 (&sums)[ROWS][2], const Pairs* left, const Pairs* ri
 #else
 struct Registers {};
 
-inline void multiply(__m512 (&sums)[ROWS][2], const Pairs* left, const Pairs* right, Size row, Size pairs) {
+inline void multiply(__m512 (&sums)[ROWS][2], const Lines& left, const Pairs* right, Size pairs) {
 #pragma GCC unroll 8
     for (int r = 0; r < ROWS; r++) sums[r][0] = sums[r][1] = __m512{};
     for (Size k = 0; k < pairs; k++) {
         const __m512i b[2] = {_mm512_load_si512(right[k].line), _mm512_load_si512(right[k].line + 16)};
 #pragma GCC unroll 8
         for (int r = 0; r < ROWS; r++) {
-            const __m512i a = _mm512_set1_epi32(left[k].line[row + r]);
+            int32_t pair;
+            std::memcpy(&pair, left.data + r * left.stride + k * left.step, sizeof pair);
+            const __m512i a = _mm512_set1_epi32(pair);
             sums[r][0] = _mm512_dpbf16_ps(sums[r][0], (__m512bh)a, (__m512bh)b[0]);
             sums[r][1] = _mm512_dpbf16_ps(sums[r][1], (__m512bh)a, (__m512bh)b[1]);
         }
@@ -149,12 +153,12 @@ inline void multiply(__m512 (&sums)[ROWS][2], const Pairs* left, const Pairs* ri
 }
 #endif
 
-// ROWS x WIDTH of the result, which are summed in registers. `left` and `right` are the panels that hold them.
-inline void tile(const Product& job, const Pairs* left, const Pairs* right, Size row, Size column) {
+// ROWS x WIDTH of the result, which are summed in registers. The `step` of `left` leads from pair to pair.
+inline void tile(const Product& job, const Lines& left, const Pairs* right, Size row, Size column) {
     const __mmask32 real = first(job.columns.count - column);
     const __mmask16 halves[2] = {__mmask16(real), __mmask16(real >> 16)};
     __m512 sums[ROWS][2], bias[2] = {};
-    multiply(sums, left, right, row % WIDTH, (job.depth + 1) / 2);
+    multiply(sums, left, right, (job.depth + 1) / 2);
     for (int n = 0; job.bias && n < 2; n++) bias[n] = _mm512_maskz_loadu_ps(halves[n], job.bias + column + 16 * n);
 #pragma GCC unroll 8
     for (int r = 0; r < ROWS; r++) {
@@ -192,11 +196,18 @@ void emmt_product(const Product* given) {
     [[maybe_unused]] const Registers registers;
     for (Size top = 0; top < rows; top += BLOCK) {
         const Size bottom = std::min(top + BLOCK, rows);
-        for (Size row = top; row < bottom; row += WIDTH) pack(left + (row - top) / WIDTH * size, job.rows, row, job.depth, AMX);
+        // Dense rows can be read where they lie, unless a tile would pass their edge.
+        const bool in_place = !AMX && job.rows.step == 1 && job.depth % 2 == 0 && bottom % ROWS == 0;
+        auto panel = [&](Size row) { return left + (row - top) / WIDTH * size; };
+        for (Size row = top; !in_place && row < bottom; row += WIDTH) pack(panel(row), job.rows, row, job.depth, AMX);
         for (Size column = 0; column < columns; column += WIDTH) {
             Pairs* right = left + size * (2 + (reused ? column / WIDTH : 0));
             if (top == 0) pack(right, job.columns, column, job.depth, false);
-            for (Size row = top; row < bottom; row += ROWS) tile(job, left + (row - top) / WIDTH * size, right, row, column);
+            for (Size row = top; row < bottom; row += ROWS) {
+                const auto* packed = reinterpret_cast<const uint16_t*>(panel(row)->line + row % WIDTH);
+                if (in_place) tile(job, {job.rows.data + row * job.rows.stride, ROWS, job.rows.stride, 2}, right, row, column);
+                else tile(job, {packed, ROWS, 2, 2 * WIDTH}, right, row, column);
+            }
         }
     }
 }
