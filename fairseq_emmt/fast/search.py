@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from fairseq.search import BeamSearch
-from fairseq.sequence_generator import SequenceGenerator
+from fairseq.sequence_generator import EnsembleModel, SequenceGenerator
 from torch import Tensor
 
 Hypothesis = dict[str, Any]
@@ -47,7 +47,7 @@ class BatchedSearch(SequenceGenerator):
         history = torch.full(tokens.shape, -torch.inf, device=source.device)
         history[:, 0] = 0
         for step in range(longest + 1):
-            log_p, _ = self.model.forward_decoder(tokens.flatten(0, 1), encoded, states, self.temperature)
+            log_p = self._predicted(tokens.flatten(0, 1), encoded, states)
             totals = self._allowed(log_p, step, longest).unflatten(0, (-1, beam)).add_(history[:, :, -1:])
             # At most `beam` candidates end here, so twice as many leave enough to go on with.
             scores, choices = totals.flatten(1).topk(2 * beam)
@@ -67,6 +67,16 @@ class BatchedSearch(SequenceGenerator):
             if len(left) < len(sentences):  # a sentence's beams all read the same source
                 encoded, sentences = self.model.reorder_encoder_out(encoded, order), sentences[left]
         return finished.ranked(self.len_penalty if self.normalize_scores else 0.0)
+
+    def _predicted(self, tokens: Tensor, encoded: list[Any], states: list[dict]) -> Tensor:
+        """The log of the models' mean probabilities, (hypotheses, vocabulary)."""
+        if len(states) == 1:
+            return self.model.forward_decoder(tokens, encoded, states, self.temperature)[0]
+        # fairseq stacks the models' outputs for a logsumexp, which takes a quarter of the search's time on a CPU.
+        total = tokens.new_zeros(len(tokens), self.vocab_size, dtype=torch.float32)
+        for model, source, state in zip(self.model.models, encoded, states, strict=True):
+            total += EnsembleModel([model]).forward_decoder(tokens, [source], [state], self.temperature)[0].softmax(1)
+        return total.div_(len(states)).clamp_(min=torch.finfo(total.dtype).tiny).log_()
 
     def _allowed(self, log_p: Tensor, step: int, longest: int) -> Tensor:
         """`log_p` (hypotheses, vocabulary), under the rules on length and on special symbols."""
