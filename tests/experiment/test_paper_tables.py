@@ -33,7 +33,7 @@ RUNS = {
     "multi30k_emmt": 24,
     "multi30k_lstm": 2,
     "multi30k_ingredients": 10,
-    "multi30k_best": 11,
+    "multi30k_best": 7,
     "multi30k_paraphrases": 18,
 }
 
@@ -133,7 +133,7 @@ def test_a_model_that_several_tables_have_is_the_same_run_in_each(example):
 
     assert trained("table1_rnn", "table5_reconstruction") == trained("table4_ablations") == trained("entity_accuracy")
     assert len(trained("table1_rnn", "table2_transformer") & trained("table3_gold")) == 36
-    assert len(trained("multi30k_paraphrases") & trained("multi30k_best")) == 9
+    assert len(trained("multi30k_paraphrases") & trained("multi30k_best")) == 5
 
 
 PUBLISHED = {name: f"multi30k_{name}" for name in ("emmt", "lstm", "ingredients", "best", "steps")}
