@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from fairseq_emmt.compat import boot
 
 if TYPE_CHECKING:
-    from fairseq_emmt.deploy.translator import Translator as Translator
+    from fairseq_emmt.translate.translator import Translator as Translator
 
 __version__ = "0.1.0"
 
@@ -23,7 +23,7 @@ def register() -> None:
 def __getattr__(name: str) -> Any:
     """`Translator` is imported on first use, since fairseq's commands import this package and do not need it."""
     if name == "Translator":
-        return importlib.import_module(f"{__name__}.deploy.translator").Translator
+        return importlib.import_module(f"{__name__}.translate.translator").Translator
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

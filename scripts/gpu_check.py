@@ -23,8 +23,8 @@ import torch
 
 from fairseq_emmt.bench.synthetic import generate_corpus
 from fairseq_emmt.cli.parsing import add_device_option
+from fairseq_emmt.core.device import best_device, keep_to
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.fast.device import best_device, keep_to
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.runs import Runs
 

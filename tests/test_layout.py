@@ -20,7 +20,8 @@ LAYERS = [
     {"plugin"},
     {"prepare"},
     {"evaluate"},
-    {"deploy", "report"},
+    {"translate", "report"},
+    {"export"},
     {"experiment"},
     {"paraphrase", "demo", "bench", "pipeline"},
     {"cli"},
@@ -28,7 +29,7 @@ LAYERS = [
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 # The package's own names import on first use.
-HOMES = {"register": "plugin", "Translator": "deploy"}
+HOMES = {"register": "plugin", "Translator": "translate"}
 
 
 def upward_imports(source, own):
@@ -67,7 +68,7 @@ def test_a_module_imports_only_from_its_own_folder_or_a_lower_layer():
     ],
 )
 def test_every_way_up_is_noticed(source):
-    assert upward_imports(source, "core") == {"plugin"} and not upward_imports(source, "deploy")
+    assert upward_imports(source, "core") == {"plugin"} and not upward_imports(source, "translate")
 
 
 def modules_after(code):

@@ -15,11 +15,11 @@ from pathlib import Path
 import torch
 
 from fairseq_emmt.bench.synthetic import generate_corpus
+from fairseq_emmt.core.device import best_device
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment.logs import update_in
 from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.experiment.training import TRAINER, start_training, train_arguments
-from fairseq_emmt.fast.device import best_device
 from fairseq_emmt.fast.precision import step_precision
 from fairseq_emmt.formats.corpus import Corpus
 

@@ -13,14 +13,14 @@ from functools import partial
 from pathlib import Path
 
 from fairseq_emmt.bench.copier import write_copier, write_copy_corpus
-from fairseq_emmt.deploy.export import export_model
-from fairseq_emmt.deploy.search import LENGTH_FACTOR, LENGTH_MARGIN, Search
-from fairseq_emmt.deploy.trained import Trained
-from fairseq_emmt.deploy.translator import Translator
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.score import score
+from fairseq_emmt.export.folder import export_model
 from fairseq_emmt.formats.exports import CHECKPOINT
 from fairseq_emmt.formats.files import write_lines
+from fairseq_emmt.translate.search import LENGTH_FACTOR, LENGTH_MARGIN, Search
+from fairseq_emmt.translate.trained import Trained
+from fairseq_emmt.translate.translator import Translator
 
 logger = logging.getLogger(__name__)
 

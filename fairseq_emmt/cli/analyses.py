@@ -7,10 +7,10 @@ from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
-from fairseq_emmt.cli.deploy import RERANK_OPTIONS, add_model_options, add_rerank_options
 from fairseq_emmt.cli.fusion import add_plugin_option, load_given_plugin
 from fairseq_emmt.cli.parsing import add_command, add_device_option, given, refuse_options
 from fairseq_emmt.cli.scores import add_meteor_options, add_metric_analyses
+from fairseq_emmt.cli.translate import RERANK_OPTIONS, add_model_options, add_rerank_options
 from fairseq_emmt.errors import InputError
 
 _EXAMPLES = {
@@ -184,7 +184,7 @@ def _contrastive(args: Namespace) -> None:
         result = contrastive_of_perplexities(*args.perplexities)
     else:
         _need(args, "DIR", "path")
-        from fairseq_emmt.deploy.contrastive import contrastive_of_model
+        from fairseq_emmt.translate.contrastive import contrastive_of_model
 
         load_given_plugin(args)
         result = contrastive_of_model(args.folder, args.path, **given(args, *options))

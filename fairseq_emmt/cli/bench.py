@@ -6,8 +6,8 @@ from dataclasses import asdict
 from typing import Any
 
 from fairseq_emmt.cli.bench_train import add_train
-from fairseq_emmt.cli.deploy import add_model_options
 from fairseq_emmt.cli.parsing import add_command, given
+from fairseq_emmt.cli.translate import add_model_options
 
 
 def add_commands(commands: Any) -> None:

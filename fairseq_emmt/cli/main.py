@@ -8,9 +8,9 @@ import warnings
 from collections.abc import Sequence
 
 from fairseq_emmt import __version__
-from fairseq_emmt.cli import bench, corpus, deploy, entities, experiments, fusion, paraphrase, results, train
+from fairseq_emmt.cli import bench, corpus, entities, experiments, export, fusion, paraphrase, results, train, translate
+from fairseq_emmt.core.device import keep_to
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.fast.device import keep_to
 
 
 def build_parser() -> argparse.ArgumentParser:
@@ -21,7 +21,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"fairseq-emmt {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (train, corpus, entities, paraphrase, experiments, fusion, results, deploy, bench):
+    for group in (train, corpus, entities, paraphrase, experiments, fusion, results, export, translate, bench):
         group.add_commands(commands)
     return parser
 

@@ -4,8 +4,8 @@ import argparse
 from collections.abc import Callable
 from typing import Any
 
+from fairseq_emmt.core.device import DEVICES
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.fast.device import DEVICES
 
 Run = Callable[[argparse.Namespace], None]
 

@@ -37,7 +37,7 @@ def _check(cell: Cell, args: Namespace | None) -> None:
 
         PublicModel(given.model)  # fetches its settings alone
     if given and "rerank_model" in given.search:
-        from fairseq_emmt.deploy.matcher import matcher_settings
+        from fairseq_emmt.translate.matcher import matcher_settings
 
         matcher_settings(given.search["rerank_model"])
     if args is None:

@@ -14,11 +14,11 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from fairseq_emmt.core.device import best_device, gpu_fault
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment.cells import Cell
 from fairseq_emmt.experiment.training import worker_environment
 from fairseq_emmt.experiment.worker import FAILED, Job, work_for
-from fairseq_emmt.fast.device import best_device, gpu_fault
 
 
 @dataclass(frozen=True)

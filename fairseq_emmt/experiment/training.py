@@ -8,9 +8,9 @@ import sys
 from pathlib import Path
 from typing import IO, Any
 
+from fairseq_emmt.core.device import best_device
 from fairseq_emmt.experiment import logs
 from fairseq_emmt.experiment.options import Options
-from fairseq_emmt.fast.device import best_device
 
 logger = logging.getLogger(__name__)
 

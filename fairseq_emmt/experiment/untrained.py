@@ -9,8 +9,6 @@ from typing import Any
 import numpy as np
 
 from fairseq_emmt.core.tokenizer import Tokenizer
-from fairseq_emmt.deploy.locate import find_checkpoint
-from fairseq_emmt.deploy.translator import Translator
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.hypotheses import read_outputs
 from fairseq_emmt.experiment.cells import Cell
@@ -20,6 +18,8 @@ from fairseq_emmt.formats.features import other_images
 from fairseq_emmt.formats.files import hash_value
 from fairseq_emmt.formats.words import looks_tokenized
 from fairseq_emmt.prepare.images import ImageFolder
+from fairseq_emmt.translate.locate import find_checkpoint
+from fairseq_emmt.translate.translator import Translator
 
 
 class UntrainedRun:

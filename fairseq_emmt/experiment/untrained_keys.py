@@ -2,10 +2,10 @@
 
 import re
 
-from fairseq_emmt.deploy import rerank
-from fairseq_emmt.deploy.search import Search
 from fairseq_emmt.experiment.sections import Section
 from fairseq_emmt.experiment.settings import Untrained
+from fairseq_emmt.translate import rerank
+from fairseq_emmt.translate.search import Search
 
 SHARED_MODEL_KEYS = ("sources", "images", "allow_missing_images", "rerank_model", "rerank_weight")
 MODEL_KEYS = ("beam", "length_penalty", "rerank", "shuffle_images")

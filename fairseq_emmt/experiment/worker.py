@@ -82,7 +82,7 @@ class Job:
 def _train(cell: Cell, jobs: int) -> None:
     from fairseq_cli.train import cli_main
 
-    from fairseq_emmt.fast.device import best_device
+    from fairseq_emmt.core.device import best_device
 
     _check_checkpoints(cell.needed)
     log, train = cell.run.folder / logs.TRAIN_LOG, cell.system.train
@@ -119,8 +119,8 @@ def _choose_checkpoint(cell: Cell) -> None:
 
 
 def _decode(cell: Cell) -> None:
+    from fairseq_emmt.core.device import best_device
     from fairseq_emmt.experiment.decoding import Decoded, Decoder, save_output
-    from fairseq_emmt.fast.device import best_device
 
     _check_checkpoints([cell] if cell.trains else cell.needed)
     loaded = decoder = None

@@ -2,9 +2,9 @@
 
 import torch
 
+from fairseq_emmt.core.device import uses_bf16
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.fast import products
-from fairseq_emmt.fast.device import uses_bf16
 
 PRECISIONS = ("auto", "fp32", "bf16", "int16")
 

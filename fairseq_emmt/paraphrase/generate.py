@@ -12,15 +12,13 @@ from tabulate import tabulate
 from tqdm import tqdm
 
 from fairseq_emmt.core.bleu import bleu_metric
+from fairseq_emmt.core.device import best_device
 from fairseq_emmt.core.tokenizer import Tokenizer
-from fairseq_emmt.deploy.search import Search
-from fairseq_emmt.deploy.translator import Translator
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.meteor import MeteorProgram
 from fairseq_emmt.evaluate.quiet import quiet_fairseq
 from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.experiment.recipes import recipe as find_recipe
-from fairseq_emmt.fast.device import best_device
 from fairseq_emmt.formats.collection import with_answers
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.files import hash_file, hash_value
@@ -30,6 +28,8 @@ from fairseq_emmt.formats.text import squeeze
 from fairseq_emmt.paraphrase.checks import FAULTS, Checker, Sieve
 from fairseq_emmt.paraphrase.paraphrasers import OWN_OPTIONS, TEACHERS, Paraphraser
 from fairseq_emmt.paraphrase.words import Words
+from fairseq_emmt.translate.search import Search
+from fairseq_emmt.translate.translator import Translator
 
 logger = logging.getLogger(__name__)
 

@@ -5,8 +5,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import numpy as np
 from tqdm import tqdm
 
+from fairseq_emmt.core.device import best_device
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.fast.device import best_device
 from fairseq_emmt.prepare.hub import model_folder
 
 _BATCH = 32

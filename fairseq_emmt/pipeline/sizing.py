@@ -58,7 +58,7 @@ def minutes(weights: int, tokens: int, images: int) -> int:
     """A rough time for passing `tokens` through `weights` in training and reading `images`, by this machine's speed."""
     import torch
 
-    from fairseq_emmt.fast.device import best_device
+    from fairseq_emmt.core.device import best_device
 
     size = 4096 if best_device().type == "cuda" else 768
     matrix = torch.ones(size, size, device=best_device())

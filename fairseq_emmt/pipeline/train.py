@@ -11,14 +11,13 @@ from typing import Any
 
 from tqdm import tqdm
 
-from fairseq_emmt.deploy.export import export_model, refuse_other_files
-from fairseq_emmt.deploy.translator import TooLong, Translator
+from fairseq_emmt.core.device import best_device
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.score import Scorer
 from fairseq_emmt.experiment import logs
 from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.experiment.training import start_training, train_arguments
-from fairseq_emmt.fast.device import best_device
+from fairseq_emmt.export.folder import export_model, refuse_other_files
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.exports import META, Export
 from fairseq_emmt.formats.files import hash_file, hash_value, move_folder, work_folder
@@ -30,6 +29,7 @@ from fairseq_emmt.prepare.extract import extract
 from fairseq_emmt.prepare.ground import ground
 from fairseq_emmt.prepare.images import ImageFolder, check_images, choose_splits
 from fairseq_emmt.prepare.text import prepare
+from fairseq_emmt.translate.translator import TooLong, Translator
 
 logger = logging.getLogger(__name__)
 

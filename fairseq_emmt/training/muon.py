@@ -10,9 +10,9 @@ from fairseq.optim import FairseqOptimizer, register_optimizer
 from fairseq.optim import adam as stock
 from torch import Tensor, nn
 
+from fairseq_emmt.core.device import uses_bf16
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.fast.adam import FairseqAdam
-from fairseq_emmt.fast.device import uses_bf16
 
 _QUINTIC = (3.4445, -4.7750, 2.0315)  # five rounds of it take singular values to about 1
 _ROUNDS = 5

@@ -11,8 +11,6 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairseq_emmt.deploy.contrastive import contrastive_of_model
-from fairseq_emmt.deploy.translator import Translator
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.awareness import awareness_of_outputs, awareness_of_scores, awareness_test
 from fairseq_emmt.evaluate.contrastive import Contrastive
@@ -23,6 +21,8 @@ from fairseq_emmt.formats.entities import EntitySet
 from fairseq_emmt.formats.features import Features, other_images
 from fairseq_emmt.formats.files import write_lines
 from fairseq_emmt.prepare.text import prepare
+from fairseq_emmt.translate.contrastive import contrastive_of_model
+from fairseq_emmt.translate.translator import Translator
 
 from commands import refused, run
 from toys import CASES, contents, generate_command, lines, real_data, stamps, train_command

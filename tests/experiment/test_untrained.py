@@ -5,7 +5,6 @@ import shutil
 import pytest
 from sacrebleu.metrics import BLEU
 
-from fairseq_emmt.deploy.translator import Translator
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment.cells import cells_of
 from fairseq_emmt.experiment.file import read_experiment
@@ -13,6 +12,7 @@ from fairseq_emmt.experiment.publish import publish
 from fairseq_emmt.experiment.runner import dry_run, run_experiment
 from fairseq_emmt.experiment.untrained import UntrainedRun
 from fairseq_emmt.formats.runs import Runs
+from fairseq_emmt.translate.translator import Translator
 
 from commands import run
 from toys import contents, lines, write_experiment

@@ -14,12 +14,9 @@ import torch
 from fairseq_emmt.cli.main import main
 from fairseq_emmt.compat.storage import save_checkpoint
 from fairseq_emmt.demo.ambiguous import draw_scenes, score_colours
-from fairseq_emmt.deploy.pictures import PictureReader
-from fairseq_emmt.deploy.stock import stock_checkpoint
-from fairseq_emmt.deploy.trained import Trained
-from fairseq_emmt.deploy.translator import Translator
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment.file import read_experiment
+from fairseq_emmt.export.stock import stock_checkpoint
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.entities import EntitySet
 from fairseq_emmt.formats.features import Features
@@ -28,6 +25,9 @@ from fairseq_emmt.fusion import registry
 from fairseq_emmt.prepare.extract import extract
 from fairseq_emmt.prepare.pictured import keep_pictured
 from fairseq_emmt.prepare.text import prepare
+from fairseq_emmt.translate.pictures import PictureReader
+from fairseq_emmt.translate.trained import Trained
+from fairseq_emmt.translate.translator import Translator
 
 from commands import refused, run, set_variable
 from toys import ROOT, lines, write_experiment
@@ -83,7 +83,7 @@ def test_only_the_right_picture_tells_the_colour(work):
 
 
 def test_translating_makes_the_features_that_training_had(work, emmt, monkeypatch):
-    monkeypatch.setattr("fairseq_emmt.fast.device.gpu_fault", lambda: None)  # no network may go there unasked
+    monkeypatch.setattr("fairseq_emmt.core.device.gpu_fault", lambda: None)  # no network may go there unasked
     command = "translate runs/film/film/seed1 --pretokenized --beam 1 --images raw/test.images --image-dir raw/images"
     source, expected = (work / "raw/test.en").read_text(), lines(work / "runs/film/film/seed1/hyp/greedy.txt")
     status, _, message = emmt(command, source)

@@ -16,10 +16,10 @@ from fairseq.sequence_generator import SequenceGenerator
 
 from fairseq_emmt import Translator, register
 from fairseq_emmt.compat.storage import load_checkpoint, save_checkpoint
-from fairseq_emmt.deploy.export import export_model
-from fairseq_emmt.deploy.trained import Trained
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.export.folder import export_model
 from fairseq_emmt.prepare.text import prepare
+from fairseq_emmt.translate.trained import Trained
 
 from commands import run
 from fake_gpu import check_task

@@ -12,13 +12,13 @@ import torch
 import transformers
 
 from fairseq_emmt import Translator
-from fairseq_emmt.deploy.export import export_model
-from fairseq_emmt.deploy.pretrained import Untouched
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.export.folder import export_model
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.fusion.registry import OURS
 from fairseq_emmt.prepare.features.arrays import import_array
 from fairseq_emmt.prepare.text import prepare
+from fairseq_emmt.translate.untouched import Untouched
 
 from commands import refused, run
 from fake_gpu import check_task

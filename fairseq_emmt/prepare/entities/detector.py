@@ -5,8 +5,8 @@ from collections.abc import Sequence
 import torch
 from PIL import Image
 
+from fairseq_emmt.core.device import best_device, uses_bf16
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.fast.device import best_device, uses_bf16
 from fairseq_emmt.formats.entities import Box
 from fairseq_emmt.prepare.hub import model_folder
 

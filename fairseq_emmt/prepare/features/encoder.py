@@ -9,8 +9,8 @@ from PIL import Image
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
+from fairseq_emmt.core.device import best_device, uses_bf16
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.fast.device import best_device, uses_bf16
 from fairseq_emmt.formats.entities import WHOLE_IMAGE, Box
 from fairseq_emmt.formats.files import hash_file, hash_value
 from fairseq_emmt.prepare.features.networks import hub_name, read_network

@@ -16,11 +16,11 @@ from fairseq.data import Dictionary
 from scipy import sparse
 
 from fairseq_emmt.core.bleu import bleu_metric
-from fairseq_emmt.deploy.ct2_engine import CT2Engine
-from fairseq_emmt.deploy.search import Search
-from fairseq_emmt.deploy.trained import Trained
 from fairseq_emmt.formats.exports import SHORTLIST
 from fairseq_emmt.formats.files import write_lines
+from fairseq_emmt.translate.ct2_engine import CT2Engine
+from fairseq_emmt.translate.search import Search
+from fairseq_emmt.translate.trained import Trained
 
 logger = logging.getLogger(__name__)
 

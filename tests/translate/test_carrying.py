@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from fairseq_emmt.core.stand_ins import with_stand_ins
 from fairseq_emmt.core.tokenizer import STAND_INS, Tokenizer
-from fairseq_emmt.deploy.carrying import Carrier, hide, restore
+from fairseq_emmt.translate.carrying import Carrier, hide, restore
 
 SETTINGS = {"tokenizer": "lossless", "lowercase": False, "subwords": "sentencepiece"}
 TOKENIZERS = [Tokenizer(lang, SETTINGS) for lang in ("en", "de")]

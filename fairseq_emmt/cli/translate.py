@@ -1,4 +1,4 @@
-"""The commands that export a model and translate with it."""
+"""`emmt translate`."""
 
 import logging
 import sys
@@ -15,18 +15,13 @@ logger = logging.getLogger(__name__)
 RERANK_OPTIONS = ("rerank", "rerank_model", "rerank_weight")
 
 
-def add_commands(commands: Any) -> None:
-    _add_export(commands)
-    _add_translate(commands)
-
-
 def add_model_options(parser: ArgumentParser) -> None:
     add = parser.add_argument
     add("--corpus", metavar="CORPUS", help="if it has moved, and the checkpoint does not carry its dictionaries")
     add("--subword-model", metavar="FILE", help="for a corpus made --from-bin: its SentencePiece model or BPE codes")
 
 
-def _add_languages(parser: ArgumentParser) -> None:
+def add_languages(parser: ArgumentParser) -> None:
     parser.add_argument("-s", "--source-lang", metavar="LANG", help="for a public model")
     parser.add_argument("-t", "--target-lang", metavar="LANG")
 
@@ -38,41 +33,7 @@ def add_rerank_options(parser: ArgumentParser) -> None:
     add("--rerank-weight", type=float, metavar="W", help="how much the image counts (default: 0.04)")
 
 
-def _add_export(commands: Any) -> None:
-    parser = add_command(
-        commands,
-        "export",
-        _export,
-        "write a translator as a stock fairseq checkpoint and a CTranslate2 model",
-        "export checkpoints/checkpoint_best.pt -o model",
-        "export runs/experiment/emmt/seed1 -o model --int8",
-    )
-    add = parser.add_argument
-    add("checkpoint", metavar="CHECKPOINT_OR_RUN", help="or a public model")
-    add("-o", "--output", required=True, metavar="MODEL")
-    _add_languages(parser)
-    add_model_options(parser)
-    add_plugin_option(parser)
-    add("--int8", action="store_true", help="quantise the CTranslate2 weights: smaller, often faster, a little worse")
-    add("--shortlist", action=BooleanOptionalAction, help="also choose a vocabulary for `translate --shortlist`")
-    add("--overwrite", action="store_true", help="replace another export in MODEL")
-
-
-def _export(args: Namespace) -> None:
-    from fairseq_emmt.deploy.export import export_model
-
-    load_given_plugin(args)
-    options = given(args, "source_lang", "target_lang", "corpus", "subword_model", "int8", "shortlist", "overwrite")
-    meta = export_model(args.checkpoint, args.output, **options).meta
-    parts = [
-        "a folder of transformers" if meta["architecture"] == "transformers" else f"fairseq's {meta['architecture']}"
-    ]
-    if converted := meta["ctranslate2"]:
-        parts.append(f"CTranslate2 in {converted['weights']}{' with a shortlist' if converted['shortlist'] else ''}")
-    print(f"{args.output}: {meta['source_lang']} to {meta['target_lang']}, as {' and as '.join(parts)}")
-
-
-def _add_translate(commands: Any) -> None:
+def add_commands(commands: Any) -> None:
     parser = add_command(
         commands,
         "translate",
@@ -85,7 +46,7 @@ def _add_translate(commands: Any) -> None:
     )
     add = parser.add_argument
     add("model", metavar="MODEL", help="an export, a checkpoint, a run folder, a public model, or a.pt:b.pt")
-    _add_languages(parser)
+    add_languages(parser)
     add_model_options(parser)
     add("--pretokenized", action="store_true", help="read and write one sentence a line, as the corpus's text/ has")
     add("--images", type=Path, metavar="LIST", help="for --rerank or a fusion model: a file name or `-` for each line")
@@ -100,8 +61,8 @@ def _add_translate(commands: Any) -> None:
 
 
 def _translate(args: Namespace) -> None:
-    from fairseq_emmt.deploy.stream import translate_stream
-    from fairseq_emmt.deploy.translator import Translator
+    from fairseq_emmt.translate.stream import translate_stream
+    from fairseq_emmt.translate.translator import Translator
 
     if args.rerank and args.images is None:
         raise InputError("--rerank needs --images LIST, with an image or `-` for each line")

@@ -7,8 +7,8 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from fairseq_emmt.core.device import best_device, uses_bf16
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.fast.device import best_device, uses_bf16
 from fairseq_emmt.prepare.images import load_image
 from fairseq_emmt.pretrained.public import load_public, load_weights
 

@@ -13,7 +13,10 @@ from fairseq.sequence_generator import SequenceGenerator
 
 from fairseq_emmt import register
 from fairseq_emmt.core.checkpoint import Checkpoint
-from fairseq_emmt.deploy.search import (
+from fairseq_emmt.core.device import best_device
+from fairseq_emmt.fast.search import BatchedSearch
+from fairseq_emmt.formats.exports import CHECKPOINT, Export
+from fairseq_emmt.translate.search import (
     FORCED_SENTENCES,
     NO_SHORTLIST,
     Images,
@@ -24,9 +27,6 @@ from fairseq_emmt.deploy.search import (
     length_batches,
     rescue,
 )
-from fairseq_emmt.fast.device import best_device
-from fairseq_emmt.fast.search import BatchedSearch
-from fairseq_emmt.formats.exports import CHECKPOINT, Export
 
 logger = logging.getLogger(__name__)
 

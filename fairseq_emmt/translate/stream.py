@@ -8,9 +8,9 @@ from typing import BinaryIO
 
 from tqdm import tqdm
 
-from fairseq_emmt.deploy.translator import MAX_CHARACTERS, TooLong, Translator
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.text import decode_lines
+from fairseq_emmt.translate.translator import MAX_CHARACTERS, TooLong, Translator
 
 logger = logging.getLogger(__name__)
 
@@ -54,7 +54,7 @@ def translate_stream(
 
 def _with_images(source: BufferedIOBase, name: str, image_list: Path, folder: Path) -> Iterator[_Block]:
     """Nothing is given until all lines are known to be in step with their images."""
-    from fairseq_emmt.deploy.pictures import find_images
+    from fairseq_emmt.translate.pictures import find_images
 
     lines = [line for block in line_blocks(source, name) for line in block]
     sentences = max((number for number, line in enumerate(lines, 1) if line.strip()), default=0)

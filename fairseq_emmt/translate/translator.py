@@ -11,13 +11,13 @@ from typing import Any
 from tqdm import tqdm
 
 from fairseq_emmt.core.tokenizer import normalize
-from fairseq_emmt.deploy.carrying import Carrier, Span, hide, restore
-from fairseq_emmt.deploy.models import Model, check_languages, open_model
-from fairseq_emmt.deploy.rerank import Candidate, Reranker, branches
-from fairseq_emmt.deploy.search import Images, Output, Pieces, Search
-from fairseq_emmt.deploy.sentences import join_sentences, respell, split_sentences
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.text import squeeze
+from fairseq_emmt.translate.carrying import Carrier, Span, hide, restore
+from fairseq_emmt.translate.models import Model, check_languages, open_model
+from fairseq_emmt.translate.rerank import Candidate, Reranker, branches
+from fairseq_emmt.translate.search import Images, Output, Pieces, Search
+from fairseq_emmt.translate.sentences import join_sentences, respell, split_sentences
 
 logger = logging.getLogger(__name__)
 

@@ -14,13 +14,13 @@ import torch
 from ctranslate2.converters.fairseq import FairseqConverter
 
 from fairseq_emmt.compat.storage import save_checkpoint
-from fairseq_emmt.deploy.pretrained import convert_public, save_public
-from fairseq_emmt.deploy.shortlist import tune_shortlist
-from fairseq_emmt.deploy.stock import refuse_fusion, stock_checkpoint
-from fairseq_emmt.deploy.trained import Trained
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.quiet import quiet_fairseq
+from fairseq_emmt.export.public import convert_public, save_public
+from fairseq_emmt.export.shortlist import tune_shortlist
+from fairseq_emmt.export.stock import refuse_fusion, stock_checkpoint
 from fairseq_emmt.formats.exports import CHECKPOINT, CTRANSLATE2, SHORTLIST, TRANSFORMERS
+from fairseq_emmt.translate.trained import Trained
 
 logger = logging.getLogger(__name__)
 

@@ -7,9 +7,9 @@ import pytest
 import torch
 
 from fairseq_emmt.cli.main import main
+from fairseq_emmt.core.device import best_device
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment.launchers import visible_gpus
-from fairseq_emmt.fast.device import best_device
 
 CARDS = {"K80": (3, 7), "P100": (6, 0), "V100": (7, 0), "T4": (7, 5), "L4": (8, 9), "B200": (10, 0)}
 CUDA_13, CUDA_12 = "sm_75 sm_80 sm_86 sm_90 sm_100 sm_120", "sm_50 sm_60 sm_70 sm_75 sm_80 sm_86 sm_90"

@@ -12,13 +12,13 @@ from fairseq.data.data_utils import load_indexed_dataset
 from fairseq_emmt import register
 from fairseq_emmt.core.checkpoint import Checkpoint, Side
 from fairseq_emmt.core.tokenizer import Tokenizer
-from fairseq_emmt.deploy.locate import find_checkpoint
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.checkpoints import fits_dictionaries, record_of, refuse_untrained
 from fairseq_emmt.formats.corpus import MANIFEST, Corpus, binary_prefix
 from fairseq_emmt.formats.fusion import fusion_of
 from fairseq_emmt.formats.plans import PLAN
 from fairseq_emmt.formats.runs import Runs
+from fairseq_emmt.translate.locate import find_checkpoint
 
 logger = logging.getLogger(__name__)
 
@@ -81,7 +81,7 @@ class Trained:
         """None for a model that translates without images."""
         if not ((fusion := fusion_of(self.args)) and fusion.needs_image):
             return None
-        from fairseq_emmt.deploy.pictures import PictureReader
+        from fairseq_emmt.translate.pictures import PictureReader
 
         return PictureReader(self.path, self.tokenizers[0], fusion, device)
 

@@ -5,11 +5,11 @@ from typing import Any
 
 from tqdm import tqdm
 
-from fairseq_emmt.deploy.models import is_public
-from fairseq_emmt.deploy.translator import Translator
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.contrastive import Contrastive
 from fairseq_emmt.formats.text import read_lines, squeeze
+from fairseq_emmt.translate.models import is_public
+from fairseq_emmt.translate.translator import Translator
 
 
 def contrastive_of_model(
@@ -37,7 +37,7 @@ def contrastive_of_model(
             raise InputError(f"{path} has {len(text)} lines but {paths[0]} has {len(texts[0])}")
     pictures: list[Path | None] = [None] * len(texts[0])
     if translator.needs_images:
-        from fairseq_emmt.deploy.pictures import find_images
+        from fairseq_emmt.translate.pictures import find_images
 
         pictures = find_images(root / "img.order", Path(images or root / "images"), len(texts[0]), str(paths[0]))
     losses, items = [], list(zip(*texts, pictures, strict=True))

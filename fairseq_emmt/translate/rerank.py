@@ -7,9 +7,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fairseq_emmt.deploy.models import need_torch
-from fairseq_emmt.deploy.search import Engine, Images, Output, Pieces
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.translate.models import need_torch
+from fairseq_emmt.translate.search import Engine, Images, Output, Pieces
 
 DEFAULT_MODEL = "google/siglip2-base-patch16-224"
 DEFAULT_WEIGHT = 0.04
@@ -78,7 +78,7 @@ class Reranker:
         if not 0 <= self.weight <= MAX_WEIGHT:
             raise InputError(f"--rerank-weight must be between 0 and {MAX_WEIGHT}")
         need_torch("--rerank")
-        from fairseq_emmt.deploy.matcher import Matcher
+        from fairseq_emmt.translate.matcher import Matcher
 
         self._matcher = Matcher(model or DEFAULT_MODEL, device)
 

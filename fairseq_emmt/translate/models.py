@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fairseq_emmt.core.tokenizer import Tokenizer
-from fairseq_emmt.deploy.search import Engine, Search
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.exports import CHECKPOINT, CTRANSLATE2, META, Export
+from fairseq_emmt.translate.search import Engine, Search
 
 
 class Model(NamedTuple):
@@ -36,7 +36,7 @@ def check_languages(path: Path, langs: Sequence[str | None], tokenizers: Sequenc
 def open_model(path: Path, langs: Sequence[str | None], corpus: Any, subword_model: Any, search: Search) -> Model:
     if is_public(path, langs):
         need_torch(f"the public model {path}")
-        from fairseq_emmt.deploy.pretrained import Untouched
+        from fairseq_emmt.translate.untouched import Untouched
 
         return _from_trained([Untouched(str(path), langs)], search)
     root = path.parent if path.name == CHECKPOINT else path
@@ -52,13 +52,13 @@ def open_model(path: Path, langs: Sequence[str | None], corpus: Any, subword_mod
         if (member / META).is_file():
             raise InputError(f"{member} is an export, and an ensemble is made of checkpoints or run folders")
     need_torch(f"{path} has no {META}, so it is not an export, and")
-    from fairseq_emmt.deploy.trained import Trained
+    from fairseq_emmt.translate.trained import Trained
 
     return _from_trained([Trained(member, corpus, subword_model) for member in paths], search)
 
 
 def _from_trained(members: Sequence[Any], search: Search) -> Model:
-    from fairseq_emmt.deploy.fairseq_engine import FairseqEngine
+    from fairseq_emmt.translate.fairseq_engine import FairseqEngine
 
     first = members[0]
     readers = [member.picture_reader(search.device) for member in members]
@@ -87,11 +87,11 @@ def _from_export(export: Export, search: Search, use_fairseq: bool) -> Model:
     engine: Engine
     if use_fairseq or meta["ctranslate2"] is None:
         need_torch(f"{export.root / CHECKPOINT}")
-        from fairseq_emmt.deploy.fairseq_engine import FairseqEngine
+        from fairseq_emmt.translate.fairseq_engine import FairseqEngine
 
         engine = FairseqEngine.from_export(export, search)
     else:
-        from fairseq_emmt.deploy.ct2_engine import CT2Engine
+        from fairseq_emmt.translate.ct2_engine import CT2Engine
 
         engine = CT2Engine(export.checked(CTRANSLATE2), limits[1] - 1, search, meta["ctranslate2"].get("frame"))
     return Model(engine, tokenizers, limits, meta.get("carrying"))

@@ -9,8 +9,10 @@ from typing import Any
 import ctranslate2
 import numpy as np
 
-from fairseq_emmt.deploy.ct2_device import ct2_fault
-from fairseq_emmt.deploy.search import (
+from fairseq_emmt.core.device import choose_device
+from fairseq_emmt.formats.exports import SHORTLIST
+from fairseq_emmt.translate.ct2_device import ct2_fault
+from fairseq_emmt.translate.search import (
     FORCED_SENTENCES,
     GREEDY_MARGIN,
     NO_SHORTLIST,
@@ -22,8 +24,6 @@ from fairseq_emmt.deploy.search import (
     length_batches,
     rescue,
 )
-from fairseq_emmt.fast.device import choose_device
-from fairseq_emmt.formats.exports import SHORTLIST
 
 logger = logging.getLogger(__name__)
 

@@ -17,9 +17,9 @@ from fairseq.data import Dictionary
 from fairseq_emmt import Translator, register
 from fairseq_emmt.compat.storage import load_checkpoint, save_checkpoint
 from fairseq_emmt.core.checkpoint import build_model
-from fairseq_emmt.deploy import shortlist
-from fairseq_emmt.deploy.export import export_model
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.export import shortlist
+from fairseq_emmt.export.folder import export_model
 from fairseq_emmt.formats.runs import Run, Training
 
 from commands import refused, run

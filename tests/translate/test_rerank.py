@@ -10,12 +10,12 @@ import transformers
 from PIL import Image
 
 from fairseq_emmt import Translator
-from fairseq_emmt.deploy import matcher
-from fairseq_emmt.deploy.export import export_model
-from fairseq_emmt.deploy.matcher import Matcher
-from fairseq_emmt.deploy.rerank import Candidate, Reranker, branches
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.export.folder import export_model
 from fairseq_emmt.formats.files import write_lines
+from fairseq_emmt.translate import matcher
+from fairseq_emmt.translate.matcher import Matcher
+from fairseq_emmt.translate.rerank import Candidate, Reranker, branches
 
 from commands import refused, run
 from toys import ROOT, generate_command, lines
@@ -156,7 +156,7 @@ def test_the_command_checks_first_and_then_gives_what_python_gives(exported, ima
 
 
 def test_contrastive_pairs_with_a_picture_and_with_a_public_model(exported, public, squares, name_matcher, tmp_path):
-    from fairseq_emmt.deploy.contrastive import contrastive_of_model
+    from fairseq_emmt.translate.contrastive import contrastive_of_model
 
     texts = ["Ein roter Ball.", "Ein blauer Ball."]
     files = {"src.en": ["A ball."] * 2, "correct.de": texts, "incorrect.de": texts[::-1]}

@@ -9,9 +9,9 @@ from fairseq.models.transformer import DEFAULT_MIN_PARAMS_TO_WRAP
 from omegaconf import OmegaConf
 
 from fairseq_emmt.core.checkpoint import restore_model
-from fairseq_emmt.deploy.trained import Trained
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.fusion import fusion_of
+from fairseq_emmt.translate.trained import Trained
 
 _STOCK = {"emmt_transformer": "transformer", "emmt_lstm": "lstm", "transformer": "transformer", "lstm": "lstm"}
 _REASONS = {

@@ -7,13 +7,13 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_emmt.core.tokenizer import model_file
-from fairseq_emmt.deploy.locate import find_checkpoint
-from fairseq_emmt.deploy.models import check_languages, is_public
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.exports import CTRANSLATE2, META, TRANSFORMERS, Export, exported_files
 from fairseq_emmt.formats.files import hash_file, hash_value, move_folder, work_folder
 from fairseq_emmt.formats.meta import write_meta
 from fairseq_emmt.formats.steps import up_to_date
+from fairseq_emmt.translate.locate import find_checkpoint
+from fairseq_emmt.translate.models import check_languages, is_public
 
 logger = logging.getLogger(__name__)
 
@@ -43,9 +43,9 @@ def export_model(
     refuse_other_files(root, [path, subword_model])
 
     # These import torch, which a finished export should not wait for.
-    from fairseq_emmt.deploy.convert import write_models
-    from fairseq_emmt.deploy.pretrained import Untouched
-    from fairseq_emmt.deploy.trained import Trained
+    from fairseq_emmt.export.convert import write_models
+    from fairseq_emmt.translate.trained import Trained
+    from fairseq_emmt.translate.untouched import Untouched
 
     trained = Untouched(str(path), langs) if public else Trained(path, corpus, subword_model)
     check_languages(path, langs, trained.tokenizers)

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import ctranslate2
 
-from fairseq_emmt.fast.device import NO_GPU
+from fairseq_emmt.core.device import NO_GPU
 
 _CUBLAS = "libcublas.so.12"
 

@@ -21,15 +21,15 @@ from packaging.requirements import Requirement
 
 from fairseq_emmt import Translator
 from fairseq_emmt.bench.copier import write_copier
-from fairseq_emmt.deploy.export import export_model
-from fairseq_emmt.deploy.search import length_batches, output_limit
-from fairseq_emmt.deploy.sentences import join_sentences, respell, split_sentences
-from fairseq_emmt.deploy.stream import line_blocks, translate_stream
-from fairseq_emmt.deploy.trained import Trained
-from fairseq_emmt.deploy.translator import MAX_CHARACTERS, TooLong
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.export.folder import export_model
 from fairseq_emmt.prepare.adopt import adopt_binaries
 from fairseq_emmt.prepare.text import prepare
+from fairseq_emmt.translate.search import length_batches, output_limit
+from fairseq_emmt.translate.sentences import join_sentences, respell, split_sentences
+from fairseq_emmt.translate.stream import line_blocks, translate_stream
+from fairseq_emmt.translate.trained import Trained
+from fairseq_emmt.translate.translator import MAX_CHARACTERS, TooLong
 
 from commands import attempt, refused, run
 from toys import CASES, ROOT, lines, train_command
@@ -220,7 +220,7 @@ def test_an_export_on_a_gpu_needs_cublas_12_and_finds_pip_s(model, monkeypatch, 
 
     library, devices, stock = tmp_path / "nvidia/cublas/lib/libcublas.so.12", [], ctranslate2.Translator
     monkeypatch.syspath_prepend(tmp_path)
-    monkeypatch.setattr("fairseq_emmt.deploy.ct2_device.ctypes", SimpleNamespace(CDLL=load))
+    monkeypatch.setattr("fairseq_emmt.translate.ct2_device.ctypes", SimpleNamespace(CDLL=load))
     monkeypatch.setattr(ctranslate2, "get_cuda_device_count", lambda: 1)
     monkeypatch.setattr(ctranslate2, "Translator", lambda path, device, **_: devices.append(device) or stock(path))
     with pytest.raises(InputError, match="--device cuda: .*`pip install nvidia-cublas-cu12`"):

@@ -1,0 +1,42 @@
+"""`emmt export`."""
+
+from argparse import BooleanOptionalAction, Namespace
+from typing import Any
+
+from fairseq_emmt.cli.fusion import add_plugin_option, load_given_plugin
+from fairseq_emmt.cli.parsing import add_command, given
+from fairseq_emmt.cli.translate import add_languages, add_model_options
+
+
+def add_commands(commands: Any) -> None:
+    parser = add_command(
+        commands,
+        "export",
+        _export,
+        "write a translator as a stock fairseq checkpoint and a CTranslate2 model",
+        "export checkpoints/checkpoint_best.pt -o model",
+        "export runs/experiment/emmt/seed1 -o model --int8",
+    )
+    add = parser.add_argument
+    add("checkpoint", metavar="CHECKPOINT_OR_RUN", help="or a public model")
+    add("-o", "--output", required=True, metavar="MODEL")
+    add_languages(parser)
+    add_model_options(parser)
+    add_plugin_option(parser)
+    add("--int8", action="store_true", help="quantise the CTranslate2 weights: smaller, often faster, a little worse")
+    add("--shortlist", action=BooleanOptionalAction, help="also choose a vocabulary for `translate --shortlist`")
+    add("--overwrite", action="store_true", help="replace another export in MODEL")
+
+
+def _export(args: Namespace) -> None:
+    from fairseq_emmt.export.folder import export_model
+
+    load_given_plugin(args)
+    options = given(args, "source_lang", "target_lang", "corpus", "subword_model", "int8", "shortlist", "overwrite")
+    meta = export_model(args.checkpoint, args.output, **options).meta
+    parts = [
+        "a folder of transformers" if meta["architecture"] == "transformers" else f"fairseq's {meta['architecture']}"
+    ]
+    if converted := meta["ctranslate2"]:
+        parts.append(f"CTranslate2 in {converted['weights']}{' with a shortlist' if converted['shortlist'] else ''}")
+    print(f"{args.output}: {meta['source_lang']} to {meta['target_lang']}, as {' and as '.join(parts)}")

@@ -1,1 +1,0 @@
-"""Exporting a model and translating with it. A CTranslate2 export needs neither fairseq nor torch."""

@@ -1,0 +1,1 @@
+"""`emmt export`: checkpoints and public models to a folder that translates on its own."""
