@@ -11,3 +11,4 @@ class InputError(ValueError):
 
 
 DIVERGED = "training has diverged: {}. Lower --lr, raise --warmup-updates or give --clip-norm, and use a new --save-dir"
+OUT_OF_MEMORY = "a batch does not fit in the GPU's memory"

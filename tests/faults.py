@@ -76,3 +76,24 @@ def be_a_rank(path):
         return result
 
     train.train = train_and_save
+
+
+def fit_batches_of(sentences, seen, from_update=0):
+    """A GPU with room for so many sentences. The numbers of those that are trained on are added to the file `seen`."""
+    import torch
+
+    import fairseq_emmt
+
+    fairseq_emmt.register()
+    from fairseq_emmt.core.task import Task
+
+    stock = Task.train_step
+
+    def train_step(task, sample, model, criterion, optimizer, update_num, ignore_grad=False):
+        if len(sample["id"]) > sentences and update_num >= from_update:
+            raise torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2.00 GiB")
+        with open(seen, "a") as file:
+            print(*sample["id"].tolist(), file=file)
+        return stock(task, sample, model, criterion, optimizer, update_num, ignore_grad)
+
+    Task.train_step = train_step

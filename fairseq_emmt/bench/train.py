@@ -3,7 +3,6 @@
 import logging
 import os
 import shlex
-import subprocess
 import sys
 import tempfile
 import time
@@ -17,11 +16,12 @@ import torch
 from fairseq_emmt.bench.synthetic import generate_corpus
 from fairseq_emmt.core.device import best_device
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.experiment.logs import update_in
-from fairseq_emmt.experiment.options import Options
-from fairseq_emmt.experiment.training import TRAINER, start_training, train_arguments
 from fairseq_emmt.fast.precision import step_precision
 from fairseq_emmt.formats.corpus import Corpus
+from fairseq_emmt.training.launch import TRAINER, train_arguments
+from fairseq_emmt.training.logs import update_in
+from fairseq_emmt.training.options import Options
+from fairseq_emmt.training.processes import child
 
 logger = logging.getLogger(__name__)
 
@@ -140,17 +140,17 @@ def _time(arguments: list[str], skipped: int, threads: int, module: str) -> Timi
     logger.info(shlex.join(["fairseq-train", *arguments]))
     step = f"{'stock fairseq' if module == TRAINER else 'a transformers loop'} in float32"
     start, marks, tail = time.perf_counter(), [], deque[str](maxlen=1)
-    with start_training(arguments, subprocess.PIPE, threads, module) as child:
-        for line in child.stdout or ():
+    with child(module, arguments, threads) as process:
+        for line in process.stdout or ():
             tail.append(line.strip())
             if log := update_in(line):
                 if int(log["num_updates"]) >= skipped:
                     marks.append((time.perf_counter(), round(float(log["wpb"]) * _LOG_INTERVAL)))
             elif "| fairseq_emmt.fast.step |" in line:
                 step = line.rpartition("| ")[2].strip()
-        _, status, usage = os.wait4(child.pid, 0)
-        child.returncode = os.waitstatus_to_exitcode(status)
-    if child.returncode or len(marks) < 2:
+        _, status, usage = os.wait4(process.pid, 0)
+        process.returncode = os.waitstatus_to_exitcode(status)
+    if process.returncode or len(marks) < 2:
         raise InputError(f"fairseq-train did not finish its updates; its last line was: {''.join(tail)}")
     tokens, seconds = sum(count for _, count in marks[1:]), marks[-1][0] - marks[0][0]
     memory = usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10)

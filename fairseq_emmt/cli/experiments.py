@@ -98,7 +98,7 @@ def _add_list(commands: Any) -> None:
 def _list(args: Namespace) -> None:
     from fairseq_emmt.experiment.catalog import catalog
     from fairseq_emmt.experiment.recipes import recipe, recipes
-    from fairseq_emmt.experiment.training import ONE_CARD
+    from fairseq_emmt.training.launch import ONE_CARD
 
     if args.recipe is not None:
         options = recipe(args.recipe).decode if args.decode else ONE_CARD | recipe(args.recipe).train

@@ -29,6 +29,8 @@ def apply() -> None:
     _wrap(Trainer, "load_checkpoint", resume.load_if_same_run)
     _wrap(TransformerEncoderLayerBase, "__init__", _without_fused_path)
     _wrap(checkpoint_utils, "verify_checkpoint_directory", training.lock_save_dir)
+    _wrap(Trainer, "begin_epoch", training.keep_last_epoch)
+    _wrap(Trainer, "train_step", training.skip_no_batch)
     _wrap(distributed_fairseq_model, "DistributedDataParallel", training.with_idle_parts)
     _wrap(AMPOptimizer, "step", training.step_once_unscaled)
     _wrap(Trainer, "__init__", refusals.refuse_tpu)

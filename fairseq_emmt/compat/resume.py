@@ -1,7 +1,8 @@
 """Makes a resumed `fairseq-train` end where an uninterrupted one does.
 
 fairseq keeps its early-stopping count on a function and does not save it, steps the schedule only after the
-checkpoint is written, and checks its limits only after an update.
+checkpoint is written, and checks its limits only after an update. It also keeps its place in an epoch as a count of
+batches, which means other pairs once their size has changed.
 """
 
 import logging
@@ -25,8 +26,12 @@ def _patience() -> dict[str, Any]:
     return {}
 
 
+def _batching(trainer: Any) -> list[int | None]:
+    return [trainer.cfg.dataset.max_tokens, trainer.cfg.dataset.batch_size]
+
+
 def save_with_patience(stock: Callable[..., None], trainer: Any, filename: str, extra_state: dict) -> None:
-    stock(trainer, filename, {**extra_state, "patience": dict(_patience())})
+    stock(trainer, filename, {**extra_state, "patience": dict(_patience()), "batching": _batching(trainer)})
 
 
 def load_if_same_run(
@@ -48,6 +53,9 @@ def resume_exactly(stock: Callable[..., Any], cfg: Any, trainer: Any, **kwargs: 
     saved_at = extra_state["train_iterator"]
     if saved_at["iterations_in_epoch"] == 0 and not (cfg.reset_lr_scheduler or cfg.reset_dataloader):
         trainer.lr_step(saved_at["epoch"] - 1, extra_state.get("val_loss"))
+    if epoch_itr.iterations_in_epoch and extra_state.get("batching", _batching(trainer)) != _batching(trainer):
+        logger.info(f"the batches have another size now, so epoch {saved_at['epoch']} starts again")
+        epoch_itr.load_state_dict({**saved_at, "iterations_in_epoch": 0})
     patience = {} if cfg.reset_meters else extra_state.get("patience", {})
     _patience().update(patience)
     limits = trainer.cfg.optimization

@@ -1,4 +1,4 @@
-"""Makes `fairseq-train` safe on an ordinary machine: one run a folder, several ranks, and `--amp`."""
+"""Makes `fairseq-train` safe on an ordinary machine: one run a folder, nothing lost, several ranks, `--amp`."""
 
 import fcntl
 import os
@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 
-from fairseq_emmt.errors import InputError
+from fairseq_emmt.errors import OUT_OF_MEMORY, InputError
 
 _locked: dict[str, int] = {}
 
@@ -40,6 +40,23 @@ def _forget_locks() -> None:
 
 
 os.register_at_fork(after_in_child=_forget_locks)
+
+
+def keep_last_epoch(stock: Callable[[Any, int], None], trainer: Any, epoch: int) -> None:
+    """fairseq validates and saves when any other limit ends a run, but at --max-epoch only if that is due anyway."""
+    if epoch == trainer.cfg.optimization.max_epoch:
+        trainer.cfg.checkpoint.save_interval = trainer.cfg.dataset.validate_interval = 1
+    stock(trainer, epoch)
+
+
+def skip_no_batch(stock: Callable[..., Any], trainer: Any, samples: Any, raise_oom: bool = False) -> Any:
+    """fairseq passes over a batch that runs out of memory, and so may never learn from the longest sentences."""
+    try:
+        return stock(trainer, samples, raise_oom=True)
+    except RuntimeError as error:
+        if "out of memory" not in str(error):
+            raise
+    raise InputError(f"{OUT_OF_MEMORY}; halve --max-tokens or --batch-size, double --update-freq, and run this again")
 
 
 def with_idle_parts(stock: Callable[..., Any], module: torch.nn.Module, **options: Any) -> Any:

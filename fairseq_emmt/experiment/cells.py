@@ -7,10 +7,10 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.experiment.settings import PLACEHOLDER, Experiment, Output, Settings
-from fairseq_emmt.experiment.training import PLUGIN, train_arguments
 from fairseq_emmt.formats.runs import Run
+from fairseq_emmt.training.launch import PLUGIN, train_arguments
+from fairseq_emmt.training.options import Options
 
 # Wide batches keep a GPU busy; on a CPU they only add padding.
 DECODING_BATCH = {"cpu": "--batch-size 64", "cuda": "--max-tokens 16000"}

@@ -9,9 +9,9 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.experiment.logs import TRAIN_LOG
 from fairseq_emmt.formats.meta import differences
 from fairseq_emmt.formats.runs import RUN, TRAINED, Run, write_record
+from fairseq_emmt.training.logs import TRAIN_LOG
 
 _CHECKPOINT = re.compile(r"checkpoint(\d+|_\d+_\d+|_best|_last|_average|\.best_.*)\.pt")
 _LIBRARIES = ("fairseq", "torch", "numpy", "sacrebleu", "sentencepiece")

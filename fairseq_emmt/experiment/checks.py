@@ -47,8 +47,6 @@ def _check(cell: Cell, args: Namespace | None) -> None:
     limits = (args.max_epoch, args.max_update, args.patience, args.stop_time_hours, args.stop_min_lr)
     if max(limits) <= 0 and args.lr_scheduler in ("fixed", "inverse_sqrt"):  # others may have a rule of their own
         raise InputError("training would never end; give --max-epoch, --max-update or --patience")
-    if args.max_update <= 0 and cell.needs_training():
-        _check_last_epoch(cell, args)
     start = args.finetune_from_model
     if start and not cell.needed and not os.path.exists(start) and cell.needs_training():  # a run's own come later
         raise InputError(f"{start} does not exist in {cell.cwd}")
@@ -56,15 +54,3 @@ def _check(cell: Cell, args: Namespace | None) -> None:
 
     if hasattr(task := tasks.setup_task(args), "plan_training"):
         task.plan_training(args, [output.split for output in cell.system.outputs])
-
-
-def _check_last_epoch(cell: Cell, args: Namespace) -> None:
-    """fairseq validates and saves when --max-update ends a run, but at --max-epoch only if that is due anyway."""
-    intervals = {"--save-interval": args.save_interval}
-    if cell.system.checkpoint == "best" and not args.validate_interval_updates:
-        intervals["--validate-interval"] = args.validate_interval
-    for option, epochs in intervals.items():
-        if args.max_epoch % max(1, epochs):
-            raise InputError(
-                f"{option} {epochs} would lose the last epoch; give one that divides --max-epoch {args.max_epoch}"
-            )

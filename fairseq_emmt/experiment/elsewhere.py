@@ -5,12 +5,12 @@ from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 
-from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.experiment.parsed import not_taken
 from fairseq_emmt.experiment.sections import Section
 from fairseq_emmt.experiment.settings import Settings
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.plans import VALID
+from fairseq_emmt.training.options import Options
 
 logger = logging.getLogger(__name__)
 

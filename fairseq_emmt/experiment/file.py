@@ -12,7 +12,6 @@ from pathlib import Path
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment.elsewhere import for_corpus, share_out
-from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.experiment.sections import Section, suggestion
 from fairseq_emmt.experiment.settings import Experiment, Settings, name_part
 from fairseq_emmt.experiment.systems import MAX_RUNS, SHARED_KEYS, SystemTable, check_options, expand_grid, read_options
@@ -20,6 +19,7 @@ from fairseq_emmt.formats.corpus import Corpus, check_name
 from fairseq_emmt.formats.entities import EntitySet
 from fairseq_emmt.formats.plans import Decoding, Plan, System
 from fairseq_emmt.formats.runs import Runs
+from fairseq_emmt.training.options import Options
 
 logger = logging.getLogger(__name__)
 

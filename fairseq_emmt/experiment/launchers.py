@@ -17,8 +17,8 @@ from typing import Any
 from fairseq_emmt.core.device import best_device, gpu_fault
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment.cells import Cell
-from fairseq_emmt.experiment.training import worker_environment
 from fairseq_emmt.experiment.worker import FAILED, Job, work_for
+from fairseq_emmt.training.processes import worker_environment
 
 
 @dataclass(frozen=True)

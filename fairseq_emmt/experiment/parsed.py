@@ -13,10 +13,10 @@ from typing import Any, NoReturn
 
 import fairseq_emmt
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.experiment.sections import suggestion
 from fairseq_emmt.experiment.settings import MULTITASK, PLACEHOLDER, PLUGINS
-from fairseq_emmt.experiment.training import ONE_CARD
+from fairseq_emmt.training.launch import ONE_CARD
+from fairseq_emmt.training.options import Options
 
 _ANY_CASE = ("scheme", "filler", "replacement", "system")
 _CHOICES = (*PLUGINS, "--arch", "--task", "--fusion", "--criterion", "--optimizer", "--lr-scheduler")

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 from importlib import resources
 
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.experiment.sections import tomllib
+from fairseq_emmt.training.options import Options
 
 
 @dataclass(frozen=True)

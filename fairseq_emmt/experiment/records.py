@@ -8,7 +8,6 @@ from typing import Any
 
 from fairseq_emmt.experiment.cells import Cell
 from fairseq_emmt.experiment.changes import has_results
-from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.experiment.parsed import reading, values_of
 from fairseq_emmt.experiment.sets import sets_read
 from fairseq_emmt.experiment.settings import PLACEHOLDER, PLUGINS, Output
@@ -18,6 +17,7 @@ from fairseq_emmt.formats.features import feature_folder, read_feature_meta
 from fairseq_emmt.formats.files import hash_file, hash_value
 from fairseq_emmt.formats.plans import VALID
 from fairseq_emmt.formats.runs import FEATURES, Run
+from fairseq_emmt.training.options import Options
 
 MODEL_KEYS = ("seed", "train", "data", "needs", "checkpoint")  # together they decide which weights are tested
 

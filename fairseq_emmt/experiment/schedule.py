@@ -4,7 +4,6 @@ import logging
 import time
 from collections.abc import Sequence
 
-from fairseq_emmt.experiment import logs
 from fairseq_emmt.experiment.cells import Cell
 from fairseq_emmt.experiment.changes import Busy, locked
 from fairseq_emmt.experiment.launchers import Handle, Local, Slurm
@@ -12,6 +11,7 @@ from fairseq_emmt.experiment.records import Recorder
 from fairseq_emmt.experiment.worker import BUSY, DONE, Job
 from fairseq_emmt.formats.plans import VALID
 from fairseq_emmt.formats.runs import TRAINED
+from fairseq_emmt.training import logs
 
 logger = logging.getLogger(__name__)
 

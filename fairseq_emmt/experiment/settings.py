@@ -6,10 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.experiment.sections import suggestion
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.plans import Plan, System
+from fairseq_emmt.training.options import Options
 
 PLACEHOLDER = re.compile(r"\{([A-Za-z_]\w*)(?::([^{}\s\"']+))?\}")
 PLUGINS = ("--user-dir", "--plugin")

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.experiment.recipes import Recipe, recipe
 from fairseq_emmt.experiment.sections import Section, suggestion
 from fairseq_emmt.experiment.settings import (
@@ -25,6 +24,7 @@ from fairseq_emmt.experiment.settings import (
 from fairseq_emmt.experiment.untrained_keys import MODEL_KEYS, SHARED_MODEL_KEYS, read_untrained
 from fairseq_emmt.formats.corpus import Corpus, check_name
 from fairseq_emmt.formats.plans import VALID, System
+from fairseq_emmt.training.options import Options
 
 MAX_RUNS = 10_000
 SHARED_KEYS = (*"corpus recipe seeds test_sets baseline train decode without checkpoint".split(), *SHARED_MODEL_KEYS)

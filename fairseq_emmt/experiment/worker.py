@@ -6,7 +6,6 @@ import platform
 import re
 import shlex
 import sys
-import threading
 import time
 import traceback
 from dataclasses import dataclass
@@ -16,7 +15,6 @@ from typing import Any
 import fairseq_emmt
 from fairseq_emmt.core.tokenizer import Tokenizer
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.experiment import logs
 from fairseq_emmt.experiment.cells import Cell
 from fairseq_emmt.experiment.changes import Busy, change_of, locked, save_record
 from fairseq_emmt.experiment.parsed import parse
@@ -24,6 +22,8 @@ from fairseq_emmt.experiment.records import Recorder
 from fairseq_emmt.experiment.untrained import UntrainedRun
 from fairseq_emmt.formats.files import hash_file, matches
 from fairseq_emmt.formats.runs import Training
+from fairseq_emmt.training import logs
+from fairseq_emmt.training.processes import end_with
 
 DONE, FAILED, REFUSED, BUSY = 0, 1, 2, 75
 
@@ -174,11 +174,5 @@ def _log_to(path: Path) -> None:
 
 def work_for(parent: int, job: Job) -> None:
     """The whole life of a local worker. It ends with its parent, so that a killed `emmt run` leaves nothing running."""
-
-    def watch() -> None:
-        while os.getppid() == parent:
-            time.sleep(0.2)
-        os._exit(FAILED)
-
-    threading.Thread(target=watch, daemon=True).start()
+    end_with(parent)
     sys.exit(job())

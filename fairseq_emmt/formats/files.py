@@ -14,7 +14,7 @@ from typing import Any, BinaryIO
 
 from fairseq_emmt.errors import InputError
 
-_WORK = re.compile(r"lock|[0-9a-f]{16}|\.emmt-\w+\.old|\.nfs\w+|\.DS_Store")
+_WORK = re.compile(r"lock|([a-z]+-)?[0-9a-f]{16}|\.emmt-\w+\.old|\.nfs\w+|\.DS_Store")
 
 
 def hash_file(path: Path) -> str:
@@ -107,12 +107,8 @@ def move_folder(source: Path, target: Path) -> None:
 
 
 @contextmanager
-def work_folder(path: Path, job: Any) -> Iterator[Path]:
-    """A locked folder for unfinished output, which still holds what an earlier try at `job` left.
-
-    It survives a kill, Ctrl-C or a full disk, and is removed when the work is done or refused.
-    """
-    output = path / hash_value(job)[:16]
+def work_area(path: Path) -> Iterator[Path]:
+    """A locked folder for unfinished work. All that it holds is removed when the block succeeds, and only then."""
     if path.is_symlink() or path.is_file() or not all(_WORK.fullmatch(entry.name) for entry in path.glob("*")):
         raise InputError(f"{path} is where emmt keeps unfinished work, but emmt did not write it; move it away")
     path.mkdir(parents=True, exist_ok=True)
@@ -122,16 +118,30 @@ def work_folder(path: Path, job: Any) -> Iterator[Path]:
             fcntl.flock(lock, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
             raise InputError(f"{path}: another emmt command is working here; wait for it to end") from None
-        for other in path.iterdir():
-            if other.is_dir() and other != output:
-                shutil.rmtree(other)
-        output.mkdir(exist_ok=True)
-        yield output
-        discard = True
-    except InputError as error:
-        discard = not isinstance(error.__context__, OSError)
-        raise
+        try:
+            yield path
+            discard = True
+        finally:
+            discard = discard or not any(entry.is_dir() for entry in path.glob("*"))
     finally:
         lock.close()  # first, since NFS cannot remove a folder with an open file
         if discard:
             shutil.rmtree(path, ignore_errors=True)
+
+
+@contextmanager
+def work_folder(path: Path, job: Any) -> Iterator[Path]:
+    """A folder in the work area `path`, which still holds what an earlier try at `job` left.
+
+    It survives a kill, Ctrl-C or a full disk. A refusal removes it only if there was no earlier try.
+    """
+    with work_area(path):
+        output = path / hash_value(job)[:16]
+        new = not output.exists()
+        output.mkdir(exist_ok=True)
+        try:
+            yield output
+        except InputError as error:
+            if new and not isinstance(error.__context__, OSError):
+                shutil.rmtree(output, ignore_errors=True)
+            raise

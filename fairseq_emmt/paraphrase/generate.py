@@ -17,7 +17,6 @@ from fairseq_emmt.core.tokenizer import Tokenizer
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.meteor import MeteorProgram
 from fairseq_emmt.evaluate.quiet import quiet_fairseq
-from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.experiment.recipes import recipe as find_recipe
 from fairseq_emmt.formats.collection import with_answers
 from fairseq_emmt.formats.corpus import Corpus
@@ -28,6 +27,7 @@ from fairseq_emmt.formats.text import squeeze
 from fairseq_emmt.paraphrase.checks import FAULTS, Checker, Sieve
 from fairseq_emmt.paraphrase.paraphrasers import OWN_OPTIONS, TEACHERS, Paraphraser
 from fairseq_emmt.paraphrase.words import Words
+from fairseq_emmt.training.options import Options
 from fairseq_emmt.translate.search import Search
 from fairseq_emmt.translate.translator import Translator
 

@@ -1,17 +1,20 @@
 """Training one paraphraser, and keeping it beside its set."""
 
-import fcntl
+import logging
+import shlex
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.experiment import training
-from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.formats.files import hash_file, hash_value, matches, work_folder
 from fairseq_emmt.formats.meta import read_meta, write_meta
 from fairseq_emmt.formats.paraphrases import ParaphraseSet
 from fairseq_emmt.formats.steps import up_to_date
+from fairseq_emmt.training import launch
+from fairseq_emmt.training.options import Options
+
+logger = logging.getLogger(__name__)
 
 TEACHERS = ("person", "rule")
 OWN_OPTIONS = ("--task", "--paraphraser", "--paraphrases", "--system", "--save-dir", "--train-subset", "--valid-subset")
@@ -50,23 +53,19 @@ class Paraphraser:
         """Continues from the last checkpoint of a run that was stopped."""
         root, job, log = self.found.corpus.root, self._job(), self.path("log")
         log.parent.mkdir(exist_ok=True)
-        with log.open("ab") as file:
-            # fairseq inherits this lock, so it holds even if only this process was killed.
-            try:
-                fcntl.flock(file, fcntl.LOCK_EX | fcntl.LOCK_NB)
-            except BlockingIOError:
-                raise InputError(f"{log}: this paraphraser is still being trained; wait for that to end") from None
-            with work_folder(root / f".generate-{self.found.name}-{self.operation}.partial", job) as work:
-                training.train(self._arguments(work), file, threads)
-                if not (best := work / "checkpoint_best.pt").exists():
-                    raise InputError("fairseq-train kept no best checkpoint; --train must let it validate and save")
-                sha256 = hash_file(best)
-                best.replace(self.path("pt"))
-                write_meta(self.path("json"), "paraphrases", {**job, "sha256": sha256})
+        with work_folder(root / f".generate-{self.found.name}-{self.operation}.partial", job) as work:
+            arguments = self._arguments(work)
+            logger.info(f"$ {shlex.join(['fairseq-train', *arguments])} >> {log}")
+            launch.train(arguments, log, threads)
+            if not (best := work / "checkpoint_best.pt").exists():
+                raise InputError("fairseq-train kept no best checkpoint; --train must let it validate and save")
+            sha256 = hash_file(best)
+            best.replace(self.path("pt"))
+            write_meta(self.path("json"), "paraphrases", {**job, "sha256": sha256})
 
     def _arguments(self, work: Path) -> list[str]:
         corpus = self.found.corpus
         own = ["--task", "multi_source_paraphrase", "--paraphraser", self.operation, "--paraphrases", self.found.name]
         own += ["-s", corpus.source_lang, "-t", corpus.target_lang, "--save-dir", str(work), "--no-epoch-checkpoints"]
         options = Options.parse("--log-format simple") | self.options | Options.parse(own)
-        return training.train_arguments(corpus.root / "bin", options)
+        return launch.train_arguments(corpus.root / "bin", options)

@@ -2,7 +2,6 @@
 
 import logging
 import shlex
-import subprocess
 from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from functools import cache
@@ -14,9 +13,6 @@ from tqdm import tqdm
 from fairseq_emmt.core.device import best_device
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.score import Scorer
-from fairseq_emmt.experiment import logs
-from fairseq_emmt.experiment.options import Options
-from fairseq_emmt.experiment.training import start_training, train_arguments
 from fairseq_emmt.export.folder import export_model, refuse_other_files
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.exports import META, Export
@@ -29,6 +25,9 @@ from fairseq_emmt.prepare.extract import extract
 from fairseq_emmt.prepare.ground import ground
 from fairseq_emmt.prepare.images import ImageFolder, check_images, choose_splits
 from fairseq_emmt.prepare.text import prepare
+from fairseq_emmt.training import logs
+from fairseq_emmt.training.launch import follow, train_arguments
+from fairseq_emmt.training.options import Options
 from fairseq_emmt.translate.translator import TooLong, Translator
 
 logger = logging.getLogger(__name__)
@@ -227,21 +226,8 @@ def _fairseq_train(corpus: Corpus, options: Options, folder: Path) -> None:
     logger.info(f"$ fairseq-train {shlex.join(train_arguments(Path('corpus/bin'), options))}")
     own = Options.parse(["--save-dir", str(folder), "--log-format", "json", "--log-interval", "5"])
     path, bar = folder.with_suffix(".log"), "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}{postfix}]"
-    with (
-        path.open("w", encoding="utf-8") as log,
-        tqdm(desc="train", total=(epochs := options.number("--max-epoch")), bar_format=bar) as progress,
-        start_training(train_arguments(corpus.root / "bin", options | own), subprocess.PIPE) as child,
-    ):
-        try:
-            for line in child.stdout or ():
-                log.write(line)
-                if step := logs.update_in(line):
-                    progress.set_postfix(loss=step["loss"], refresh=False)
-                    progress.update(min(step["update"], epochs) - progress.n)
-            child.wait()
-        finally:
-            child.kill()
-    for warning in logs.warnings(path):
-        logger.warning(f"fairseq-train warns: {warning}")
-    if child.returncode:
-        raise ChildProcessError(f"fairseq-train failed: {logs.last_words([path], child.returncode)}")
+    with tqdm(desc="train", total=(epochs := options.number("--max-epoch")), bar_format=bar) as progress:
+        for line in follow(train_arguments(corpus.root / "bin", options | own), path):
+            if step := logs.update_in(line):
+                progress.set_postfix(loss=step["loss"], refresh=False)
+                progress.update(min(step["update"], epochs) - progress.n)

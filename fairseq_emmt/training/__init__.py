@@ -1,1 +1,1 @@
-"""Optimisers, schedules and checkpoint averaging."""
+"""Starting a trainer, with its options and its log; optimisers, schedules and checkpoint averaging."""

@@ -11,7 +11,7 @@ from fairseq_emmt.compat.storage import load_checkpoint
 from fairseq_emmt.errors import InputError
 
 from commands import attempt, refused, run
-from faults import fill_disk_at_sync, kill_at_sync, limit_file_size
+from faults import fill_disk_at_sync, fit_batches_of, kill_at_sync, limit_file_size
 from toys import generate_command, stamps, train_command
 
 SCHEDULE = "--max-epoch 3 --lr-scheduler linear_epochs --warmup-updates 5 --save-interval-updates 7"
@@ -95,3 +95,21 @@ def test_loading_a_checkpoint_runs_no_code(toy, tmp_path):
 def test_a_run_does_not_resume_with_other_settings(build, trained, option, value):
     with pytest.raises(InputError, match=f"{option} was"):
         build(**{option: value}).load_checkpoint(str(trained / "checkpoint_last.pt"))
+
+
+def test_the_last_epoch_is_validated_and_saved_whatever_the_intervals(toy, trained, tmp_path):
+    options = "--max-epoch 3 --max-update 9999 --save-interval 2 --validate-interval 5"
+    run(train_command(toy, options=options), "--save-dir", tmp_path)
+    wanted = load_checkpoint(trained / "checkpoint3.pt")["model"]
+    for name in ("checkpoint_last.pt", "checkpoint_best.pt"):
+        found = load_checkpoint(tmp_path / name)["model"]
+        assert all(torch.equal(found[key], wanted[key]) for key in wanted)
+
+
+def test_a_batch_that_does_not_fit_stops_the_run_and_smaller_ones_then_cover_the_whole_epoch(toy, tmp_path):
+    command = train_command(toy, options="--max-epoch 1 --translation-ratio 1 --save-interval-updates 2")
+    small_gpu = functools.partial(fit_batches_of, 8, tmp_path / "seen", from_update=3)
+    assert "does not fit in the GPU's memory" in refused(command, cwd=tmp_path, before=small_gpu)
+    (tmp_path / "seen").unlink()
+    assert "Loaded checkpoint" in run(f"{command} --batch-size 8 --update-freq 2", cwd=tmp_path, before=small_gpu).log
+    assert sorted(map(int, (tmp_path / "seen").read_text().split())) == list(range(160))

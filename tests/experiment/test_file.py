@@ -10,9 +10,9 @@ from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment.cells import cells_of
 from fairseq_emmt.experiment.checks import parse
 from fairseq_emmt.experiment.file import read_experiment
-from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.experiment.recipes import recipes
 from fairseq_emmt.experiment.runner import dry_run, run_experiment
+from fairseq_emmt.training.options import Options
 
 GRID = """
 baseline = "text"
@@ -155,8 +155,6 @@ def test_options_come_back_from_their_shell_form(values):
         ("[systems.a]\ntrain = '--user-dir nowhere'", "nowhere does not exist"),
         ("[systems.a]\ntrain = '--finetune-from-model nowhere.pt'", "nowhere.pt does not exist"),
         ("[systems.a]\nwithout = '--max-epoch --lr-scheduler'", "would never end"),
-        ("[systems.a]\ntrain = '--max-epoch 2 --save-interval 10'", "--save-interval 10 would lose the last epoch"),
-        ("[systems.a]\ntrain = '--max-epoch 5 --validate-interval 2'", "--validate-interval 2 would lose the last"),
         ("[systems.a]\nrecipe = 'base'", "give --arch"),
         ("[systems.a]\ntrain = '--distributed-world-size 999'", "asks for 999 GPUs"),
     ],

@@ -21,14 +21,17 @@ def test_a_failed_write_keeps_the_old_file(tmp_path):
     assert [(path.name, path.read_text()) for path in tmp_path.iterdir()] == [("f", "old")]
 
 
-def test_unfinished_work_is_kept_for_the_same_job_only(tmp_path):
+def test_unfinished_work_waits_for_its_own_job_through_refusals_and_other_jobs(tmp_path):
     with pytest.raises(KeyboardInterrupt), work_folder(tmp_path / "w", "job") as work:
         (work / "half").touch()
         raise KeyboardInterrupt
-    for job, kept in (("job", True), ("other job", False)):
-        with pytest.raises(KeyboardInterrupt), work_folder(tmp_path / "w", job) as work:
-            assert (work / "half").exists() == kept
-            raise KeyboardInterrupt
+    for job, error in (("typo", InputError), ("job", InputError), ("other", KeyboardInterrupt), ("job", OSError)):
+        with pytest.raises(error), work_folder(tmp_path / "w", job) as work:
+            assert (work / "half").exists() == (job == "job")
+            raise error
+    with work_folder(tmp_path / "w", "job") as work:
+        assert (work / "half").exists()
+    assert not list(tmp_path.iterdir())
 
 
 def test_two_commands_cannot_share_a_work_folder(tmp_path):

@@ -10,13 +10,13 @@ import sacrebleu
 
 from fairseq_emmt.cli.main import main
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.experiment import training
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.paraphrases import Paraphrase, ParaphraseSet, blank_entries
 from fairseq_emmt.paraphrase.checks import Checker, Sieve
 from fairseq_emmt.paraphrase.generate import generate, score_table
 from fairseq_emmt.paraphrase.words import Words, bare_words
 from fairseq_emmt.prepare.text import prepare
+from fairseq_emmt.training import launch
 
 from commands import run
 from toys import stamps
@@ -53,7 +53,7 @@ def test_a_paraphraser_fills_the_gaps_and_is_scored_beside_copying(scenes, tmp_p
     before.write({split: [first.updated(junk), *rest] for split, (first, *rest) in old.items()})
 
     command = f"emmt paraphrase generate {root} --json --beam 2"
-    monkeypatch.setattr(training, "train", lambda arguments, *_: run("fairseq-train", *arguments))  # a quicker start
+    monkeypatch.setattr(launch, "train", lambda arguments, *_: run("fairseq-train", *arguments))  # a quicker start
     status, result = main([*command.split()[1:], "--train", UNTRAINED]), capsys.readouterr()
     assert status == 2 and "validation BLEU, where copying scores" in result.err
     assert json.loads(result.out)["scores"]["deletion"]["refused"]
@@ -75,7 +75,7 @@ def test_a_paraphraser_fills_the_gaps_and_is_scored_beside_copying(scenes, tmp_p
     assert all(re.fullmatch(r"A( [a-z]+)+\.", entry.text("deletion")) for entry in after)
     assert "53.0" in score_table(printed["scores"])
 
-    monkeypatch.setattr(training, "train", None)
+    monkeypatch.setattr(launch, "train", None)
     done = stamps(root)
     assert generate(root, train=TINY, beam=2)[1] == printed["scores"] and stamps(root) == done
     with pytest.raises(InputError, match="--lr was '0.01' and is now '0.02'"):
@@ -94,7 +94,7 @@ def test_a_stopped_training_continues_and_with_no_other_split_held_out_lines_are
             run("fairseq-train", *arguments)
             raise ChildProcessError("killed")
 
-    monkeypatch.setattr(training, "train", train)
+    monkeypatch.setattr(launch, "train", train)
     options = UNTRAINED
     with pytest.raises(ChildProcessError, match="killed"):
         generate(toy_copy, train=options, beam=1)

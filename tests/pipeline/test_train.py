@@ -9,8 +9,8 @@ import shutil
 import pytest
 
 from fairseq_emmt import Translator
-from fairseq_emmt.experiment.options import Options
 from fairseq_emmt.pipeline import sizing
+from fairseq_emmt.training.options import Options
 
 from commands import attempt, refused, run
 from faults import kill_at_sync

@@ -4,7 +4,7 @@ import signal
 
 import pytest
 
-from fairseq_emmt.experiment.logs import last_words
+from fairseq_emmt.training.logs import last_words
 
 
 @pytest.mark.parametrize(

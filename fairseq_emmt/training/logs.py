@@ -9,7 +9,7 @@ from datetime import datetime
 from pathlib import Path
 from typing import Any
 
-from fairseq_emmt.experiment.options import Options
+from fairseq_emmt.training.options import Options
 
 TRAIN_LOG, DECODE_LOG = "train.log", "decode.log"
 LOG_FORMAT, TIME_FORMAT = "%(asctime)s | %(levelname)s | %(name)s | %(message)s", "%Y-%m-%d %H:%M:%S"
