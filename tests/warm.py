@@ -28,6 +28,14 @@ def keep_spacy_pipelines():
             spacy.load("en_core_web_sm", ["ner", "lemmatizer", *parser])
 
 
+def keep_language_identifier():
+    """Likewise."""
+    from py3langid.langid import MODEL_FILE, LanguageIdentifier
+
+    LanguageIdentifier.from_model_file = functools.cache(LanguageIdentifier.from_model_file)
+    LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
+
+
 def teach_hydra_s_parser():
     """Every command hands it some 280 overrides, nearly all of them fairseq's defaults."""
     from fairseq import options
@@ -41,6 +49,7 @@ def teach_hydra_s_parser():
 
 
 keep_spacy_pipelines()
+keep_language_identifier()
 teach_hydra_s_parser()
 inspect.stack()  # hydra calls this, which first maps every loaded module to its file
 sys.dont_write_bytecode = False  # or each fork would compile the plugin again

@@ -2,53 +2,87 @@
 
 import logging
 import random
-from collections import Counter
-from collections.abc import Hashable
+from collections import defaultdict
+from collections.abc import Callable, Hashable, Iterable, Iterator
 
-from fairseq_emmt.core.tokenizer import normalize
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.corpus import Corpus
-from fairseq_emmt.formats.text import spelling
 from fairseq_emmt.prepare.captions import Pair
+from fairseq_emmt.prepare.duplicates import Duplicates, folded
 from fairseq_emmt.prepare.images import image_id
 
 logger = logging.getLogger(__name__)
 
 _CHANCE_OVERLAP = 0.05  # short captions recur by themselves
 
+Links = Callable[[int], Iterable[int]]
+"""From a pair's number to those of the pairs that have to stay with it."""
+
 
 def hold_out(pairs: list[Pair], count: int) -> tuple[list[Pair], list[Pair]]:
-    """Split off at least `count` pairs for validation, so that no source sentence and no image is on both sides."""
+    """Split off at least `count` pairs that share no image with the rest, and no sentence or near-duplicate of one.
+
+    Where nearly all pairs are variants of one, the last are only kept from sharing a source sentence or an image.
+    """
     if not 0 < count < len(pairs):
         raise InputError(f"--holdout {count} must be at least 1 and leave some of the {len(pairs)} pairs")
-    groups = _groups(pairs)
-    sizes = Counter(groups)
-    order = list(sizes)
-    random.Random(0).shuffle(order)
-    order.reverse()
+    sources, targets = Duplicates(pair.source for pair in pairs), Duplicates(pair.target for pair in pairs)
+    same = _same_source_or_image(pairs)
+
+    def similar(number: int) -> Iterator[int]:
+        yield from same(number)
+        yield from sources.of(pairs[number].source)
+        yield from targets.of(pairs[number].target)
+
+    order, held = random.Random(0).sample(range(len(pairs)), len(pairs)), set[int]()
     # Large groups come last, or one much repeated caption could be the whole validation set.
-    small = min(count, max(10, count // 10))
-    held, size = set(), 0
-    for group in sorted(order, key=lambda group: max(sizes[group], small)):
-        if size + sizes[group] >= len(pairs) or (sizes[group] > count and 2 * sizes[group] > len(pairs)):
-            fewer = f"--holdout {size} or less, or " * bool(size)
-            raise InputError(
-                f"--holdout {count}: {sizes[group]:,} of the {len(pairs):,} pairs are linked by equal source sentences "
-                f"or images, and must stay together; give {fewer}a validation set of your own with --valid"
-            )
-        held.add(group)
-        if (size := size + sizes[group]) >= count:
-            break
-    train = [pair for pair, group in zip(pairs, groups, strict=True) if group not in held]
-    return train, [pair for pair, group in zip(pairs, groups, strict=True) if group in held]
+    limits = min(count, max(10, count // 10)), max(count, len(pairs) // 2)
+    for links in (similar, same):
+        for limit in limits:
+            for group in _groups(order, links, limit):
+                if len(held | group) < len(pairs):
+                    held |= group
+                if len(held) >= count:
+                    return [p for n, p in enumerate(pairs) if n not in held], [pairs[n] for n in sorted(held)]
+    fewer = f"--holdout {len(held)} or less, or " * bool(held)
+    raise InputError(
+        f"--holdout {count}: {len(pairs) - len(held):,} of the {len(pairs):,} pairs are linked by equal source "
+        f"sentences or images, and must stay together; give {fewer}a validation set of your own with --valid"
+    )
+
+
+def _same_source_or_image(pairs: list[Pair]) -> Links:
+    keys = [[folded(pair.source), *([("image", image_id(pair.image))] if pair.image else [])] for pair in pairs]
+    having = defaultdict[Hashable, list[int]](list)
+    for number, own in enumerate(keys):
+        for key in own:
+            having[key].append(number)
+    return lambda number: (other for key in keys[number] for other in having[key])
+
+
+def _groups(order: list[int], links: Links, limit: int) -> Iterator[set[int]]:
+    """Each set of at most `limit` pairs that are linked, directly or through others, and to no pair outside it."""
+    seen = set[int]()
+    for first in order:
+        if first in seen:
+            continue
+        group, queue = {first}, [first]
+        for other in (other for number in queue for other in links(number) if other not in group):
+            if other in seen or len(group) == limit:  # the first leads to a group that was too large
+                break
+            group.add(other)
+            queue.append(other)
+        else:
+            yield group
+        seen |= group
 
 
 def unseen(captions: list[Pair], train: list[Pair], held_out: list[Pair]) -> list[Pair]:
     """The untranslated captions that share neither text nor image with a held-out pair, and repeat no training pair."""
-    texts, images = {_folded(p.source) for p in held_out}, {image_id(p.image) for p in held_out if p.image}
-    safe = [p for p in captions if _folded(p.source) not in texts and not (p.image and image_id(p.image) in images)]
-    known = {(_folded(p.source), p.image and image_id(p.image)) for p in train}
-    new = [p for p in safe if (_folded(p.source), p.image and image_id(p.image)) not in known]
+    texts, images = {folded(p.source) for p in held_out}, {image_id(p.image) for p in held_out if p.image}
+    safe = [p for p in captions if folded(p.source) not in texts and not (p.image and image_id(p.image) in images)]
+    known = {(folded(p.source), p.image and image_id(p.image)) for p in train}
+    new = [p for p in safe if (folded(p.source), p.image and image_id(p.image)) not in known]
     if len(new) < len(captions):
         logger.warning(
             f"untranslated: left out {len(captions) - len(safe):,} captions with the text or image of a validation or "
@@ -59,39 +93,22 @@ def unseen(captions: list[Pair], train: list[Pair], held_out: list[Pair]) -> lis
     return new
 
 
+def overlap(corpus: Corpus, splits: Iterable[str]) -> dict[str, int]:
+    """How many pairs of each split have a source or a target that training has too, or a near-duplicate of it."""
+    repeated = {split: set[int]() for split in splits}
+    for lang in (corpus.source_lang, corpus.target_lang):
+        trained = Duplicates(corpus.sentences("train", lang))
+        for split, lines in repeated.items():
+            sentences = enumerate(corpus.sentences(split, lang))
+            lines.update(line for line, sentence in sentences if next(trained.of(sentence), None) is not None)
+    return {split: len(lines) for split, lines in repeated.items()}
+
+
 def warn_of_overlap(corpus: Corpus) -> None:
     """Name each split that repeats many training pairs."""
-
-    def read(split: str) -> list[tuple[str, str]]:
-        sides = (map(_folded, corpus.sentences(split, lang)) for lang in (corpus.source_lang, corpus.target_lang))
-        return list(zip(*sides, strict=True))
-
-    trained = set(read("train"))
-    for split in corpus.translated:
-        pairs = [] if split == "train" else read(split)
-        if (repeats := sum(pair in trained for pair in pairs)) > _CHANCE_OVERLAP * len(pairs):
+    for split, repeats in overlap(corpus, (split for split in corpus.translated if split != "train")).items():
+        if repeats > _CHANCE_OVERLAP * (size := corpus.manifest["splits"][split]["captions"]):
             logger.warning(
-                f"{split}: {repeats:,} of its {len(pairs):,} pairs are also training pairs, which will raise its scores"
+                f"{split}: {repeats:,} of its {size:,} pairs are also training pairs, or nearly so, "
+                "which will raise its scores"
             )
-
-
-def _folded(sentence: str) -> str:
-    """The same for sentences that differ only in letter case, spacing or punctuation."""
-    return spelling(normalize(sentence)) or sentence
-
-
-def _groups(pairs: list[Pair]) -> list[int]:
-    """For each pair, the number of a pair that stands for all that it is linked to, directly or through others."""
-    parents = list(range(len(pairs)))
-
-    def root(number: int) -> int:
-        while parents[number] != number:
-            parents[number] = parents[parents[number]]
-            number = parents[number]
-        return number
-
-    first: dict[Hashable, int] = {}
-    for number, pair in enumerate(pairs):
-        for key in [_folded(pair.source), *([("image", image_id(pair.image))] if pair.image else [])]:
-            parents[root(number)] = root(first.setdefault(key, number))
-    return [root(number) for number in range(len(pairs))]
