@@ -3,7 +3,8 @@
 from argparse import Namespace
 from typing import Any
 
-from fairseq_emmt.cli.parsing import add_command, comma_list, given, named_values, refuse_options
+from fairseq_emmt.cli.parsing import add_columns_option, add_command, given, named_values, refuse_options
+from fairseq_emmt.formats.columns import check_files
 
 _READING_OPTIONS = ("valid", "holdout", "untranslated", "pretokenized", "columns", "drop_bad_pairs")
 _TEXT_OPTIONS = (*_READING_OPTIONS, "tokenizer", "lowercase", "pretrained")
@@ -28,7 +29,7 @@ def add_commands(commands: Any) -> None:
     source(
         "--train",
         metavar="DATA",
-        help="a table (CSV, TSV, .xlsx or JSON Lines), or the prefix of DATA.LANG and DATA.images",
+        help="a table (CSV, TSV, .xlsx, JSON, Parquet, TMX or XLIFF), or the prefix of DATA.LANG and DATA.images",
     )
     source("--multi30k", metavar="DIR", help="a checkout of multi30k/dataset")
     source("--from-bin", metavar="DIR", help="the output of fairseq-preprocess, whose token ids are kept")
@@ -44,7 +45,7 @@ def add_commands(commands: Any) -> None:
         help="default: lossless; moses is for comparing with papers",
     )
     add("--lowercase", action="store_true")
-    add("--columns", type=comma_list, metavar="NAME,...", help="a table's columns in order, or en=English,...")
+    add_columns_option(parser)
     add("--subwords", metavar="KIND", help="bpe:N, unigram:N or none (default: bpe:10000)")
     add("--pretrained", metavar="NAME", help="take the subwords of this public model, a hub name or a folder")
     add("--drop-bad-pairs", action="store_true", help="drop empty and over-long training pairs")
@@ -71,7 +72,9 @@ def _prepare(args: Namespace) -> None:
         if args.pretrained:
             refuse_options(args, "--pretrained", "subwords")
         options = given(args, "train", *_TEXT_OPTIONS, "subwords", "overwrite")
-        corpus = prepare(*common, tests=named_values(args.test, "--test", "test"), **options)
+        tests = named_values(args.test, "--test", "test")
+        check_files(args.columns, [args.train, args.valid, args.untranslated, *tests.values()])
+        corpus = prepare(*common, tests=tests, **options)
     for split, counts in corpus.manifest["splits"].items():
         unit = "pairs" if split in corpus.translated else "captions"
         print(f"{split}: {counts['captions']:,} {unit}, {counts['with_image']:,} name an image")

@@ -4,12 +4,19 @@ import json
 from argparse import ArgumentParser, Namespace
 from typing import TYPE_CHECKING, Any
 
-from fairseq_emmt.cli.parsing import Run, add_command, add_device_option, comma_list, given, refuse_options
+from fairseq_emmt.cli.parsing import (
+    Run,
+    add_columns_option,
+    add_command,
+    add_device_option,
+    comma_list,
+    given,
+    refuse_options,
+)
 
 if TYPE_CHECKING:
     from fairseq_emmt.formats.paraphrases import ParaphraseSet
 
-_COLUMNS_HELP = "all the table's columns in order, or what its header calls some, as in image=photo"
 # Each step's default set, and its default splits.
 _DEFAULTS = {
     "collect": ("collected", "train"),
@@ -82,9 +89,10 @@ def _collect(args: Namespace) -> None:
 
 def _add_import(steps: Any) -> None:
     summary = "add the paraphrases of a TSV or CSV table to a set"
-    add = _add_step(steps, "import", _import, summary, "corpus batch1.csv --splits train valid").add_argument
+    parser = _add_step(steps, "import", _import, summary, "corpus batch1.csv --splits train valid")
+    add = parser.add_argument
     add("table", metavar="TABLE", help="its header names image, original and the four operations")
-    add("--columns", type=comma_list, metavar="NAME,...", help=_COLUMNS_HELP)
+    add_columns_option(parser, "image=photo")
     add("--by", choices=["person", "rule", "model"], help="who wrote them, unless the table says (default: person)")
     add("--overwrite", action="store_true", help="let the table replace what a person wrote")
 
@@ -114,17 +122,18 @@ def _export(args: Namespace) -> None:
 
 
 def _add_mine(steps: Any) -> None:
-    add = _add_step(
+    parser = _add_step(
         steps,
         "mine",
         _mine,
         "write paraphrases by rule, from the parse and the image's other captions",
         "corpus --flickr30k-entities flickr30k_entities --splits train valid",
         "corpus --captions more-captions.tsv",
-    ).add_argument
+    )
+    add = parser.add_argument
     add("--flickr30k-entities", metavar="DIR", help="other captions, with gold links between their phrases")
     add("--captions", metavar="TABLE", help="other captions, in columns named `image` and the source language")
-    add("--columns", type=comma_list, metavar="NAME,...", help=_COLUMNS_HELP)
+    add_columns_option(parser, "image=photo")
     add("--seed", type=int, help="chooses among the rewrites of a caption (default: 1)")
     add("--spacy-model", metavar="PIPELINE", help="default: en_core_web_sm")
     add("--allow-missing-images", action="store_true", help="go on if some images have no annotation file")

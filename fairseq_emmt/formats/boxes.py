@@ -9,12 +9,13 @@ from typing import NamedTuple
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.entities import Box
-from fairseq_emmt.formats.tables import Row, read_table
+from fairseq_emmt.formats.sheets import Shown
+from fairseq_emmt.formats.tables import Row, kind_of, read_table
 
 _EXTENTS = (("x", "y", "width", "height"), ("x", "y", "w", "h"), ("left", "top", "width", "height"))
 _CORNERS = (("left", "top", "right", "bottom"), ("xmin", "ymin", "xmax", "ymax"), ("x1", "y1", "x2", "y2"))
 _SIZE = ("image_width", "image_height")
-_TYPED = (".xlsx", ".xlsm", ".jsonl", ".ndjson", ".json")  # these store numbers, whose point is always a decimal one
+_NUMERIC = dict.fromkeys(name for layout in (*_EXTENTS, *_CORNERS, _SIZE) for name in layout)
 
 _NUMBER = re.compile(r"[-+]?(\d{1,12}([.,]\d*)?|[.,]\d+)(e[-+]?\d{1,2})?", re.IGNORECASE)
 _MAYBE_THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}[.,]\d{3}")
@@ -42,9 +43,7 @@ class BoxRow(NamedTuple):
 
 def read_boxes(path: Path, lang: str, columns: Sequence[str] | None = None) -> list[BoxRow]:
     """`lang` is the name of the captions' column, and `columns` is as for `read_table`."""
-    numeric = list(dict.fromkeys(name for layout in (*_EXTENTS, *_CORNERS, _SIZE) for name in layout))
-    names = [*numeric, lang, "caption", "phrase"]
-    rows = _read_rows(path, names, columns)
+    rows = _read_rows(path, [*_NUMERIC, lang, "caption", "phrase"], columns)
     found = rows[0].cells.keys()
     layouts = [layout for layout in (*_CORNERS, *_EXTENTS) if found >= set(layout)]
     if not layouts:
@@ -99,10 +98,11 @@ def _read_rows(path: Path, names: list[str], columns: Sequence[str] | None) -> l
         spellings |= {mark.join(parts): name for mark in ("", " ", "_", "-")}
     rows = read_table(path, ["image"], list(spellings), columns)
     for number, row in enumerate(rows):
-        # Most cells repeat, and a large table takes half the memory if they are shared.
-        rows[number] = Row(
-            row.line, {spellings.get(spelt, spelt): sys.intern(cell) for spelt, cell in row.cells.items()}
-        )
+        cells = {spellings.get(spelt, spelt): cell for spelt, cell in row.cells.items()}
+        for name, cell in cells.items():
+            # A sheet may show a coordinate rounded. Most cells repeat, and take half the memory if they are shared.
+            cells[name] = sys.intern(cell.stored if isinstance(cell, Shown) and name in _NUMERIC else str(cell))
+        rows[number] = Row(row.line, cells)
     if not rows:
         raise InputError(f"{path}: no boxes")
     return rows
@@ -112,7 +112,7 @@ class _Numbers:
     """Reads a table's numbers, with a decimal point or a decimal comma."""
 
     def __init__(self, path: Path, rows: list[Row], columns: Sequence[str]) -> None:
-        self._path, self._typed = path, path.suffix.lower() in _TYPED
+        self._path, self._typed = path, kind_of(path) != "delimited"  # a stored number's point is a decimal one
         self._values: dict[str, float | None] = {}
         cells = {row.cells[column] for row in rows for column in columns}
         plain = [cell for cell in cells if _NUMBER.fullmatch(cell) and not _MAYBE_THOUSANDS.fullmatch(cell)]

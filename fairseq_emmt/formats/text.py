@@ -5,6 +5,7 @@ import gzip
 import re
 import unicodedata
 import zlib
+from collections.abc import Iterator
 from pathlib import Path
 
 from fairseq_emmt.errors import InputError
@@ -29,38 +30,51 @@ _FORBIDDEN = {
 }
 
 
-def decode_lines(data: bytes | bytearray, name: object) -> list[str]:
-    """Decode UTF-8 into NFC lines, which end at a line feed only. `name` is for messages."""
+def decode_lines(data: bytes | bytearray, name: object, first: int = 1) -> list[str]:
+    """Decode UTF-8 into NFC lines, which end at a line feed only. Messages give `name`, and count from `first`."""
     try:
         text = data.decode("utf-8-sig")
     except UnicodeDecodeError as error:
-        line = error.object.count(b"\n", 0, error.start) + 1
+        line = error.object.count(b"\n", 0, error.start) + first
         raise InputError.at(name, line, "not UTF-8; save the file as UTF-8") from None
     # Joining files with cat leaves byte order marks inside.
     text = text.replace("\ufeff", "").replace("\r\n", "\n").removesuffix("\r")
     for character, cause in _FORBIDDEN.items():
         if (position := text.find(character)) >= 0:
-            raise InputError.at(name, text.count("\n", 0, position) + 1, cause)
+            raise InputError.at(name, text.count("\n", 0, position) + first, cause)
     return unicodedata.normalize("NFC", text).removesuffix("\n").split("\n") if text else []
 
 
-def read_lines(path: Path) -> list[str]:
-    """The lines of a user's text file, which is gzipped if its name ends in `.gz`."""
+def read_blocks(path: Path) -> Iterator[bytes]:
+    """A user's file in blocks of whole lines. It is gzipped if its name ends in `.gz`."""
     try:
         with gzip.open(path) if path.suffix.lower() == ".gz" else path.open("rb") as file:
-            data, too_large = bytearray(), path.stat().st_size > MAX_TEXT_BYTES
-            while not too_large and (block := file.read(1 << 20)):
-                data += block
-                too_large = len(data) > MAX_TEXT_BYTES
+            left = MAX_TEXT_BYTES if path.stat().st_size <= MAX_TEXT_BYTES else -1
+            while left >= 0 and (block := file.read(1 << 16)):
+                block += file.readline(left)
+                if (left := left - len(block)) >= 0:
+                    yield block
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise InputError(f"{path}: not a whole gzip file ({error})") from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None
-    if too_large:
+    if left < 0:
         raise InputError(f"{path}: larger than the limit of {MAX_TEXT_BYTES:,} bytes for a text file")
-    if b"\n" not in data:  # Excel's "CSV (Macintosh)" ends every line with a carriage return
-        data = data.replace(b"\r", b"\n")
-    return decode_lines(data, path)
+
+
+def stream_lines(path: Path) -> Iterator[str]:
+    """The lines of a user's text file, of which few are held at a time."""
+    done = 0
+    for block in read_blocks(path):
+        if not done and b"\n" not in block:  # Excel's "CSV (Macintosh)" ends every line with a carriage return
+            block = block.replace(b"\r", b"\n")
+        lines = decode_lines(block, path, done + 1)
+        done += len(lines)
+        yield from lines
+
+
+def read_lines(path: Path) -> list[str]:
+    return list(stream_lines(path))
 
 
 def squeeze(line: str) -> str:

@@ -13,12 +13,12 @@ from typing import Any
 from tqdm import tqdm
 
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.formats.bitext import read_bitext
 from fairseq_emmt.formats.corpus import Corpus, base_language
 from fairseq_emmt.formats.files import hash_value, resume_lines, sync, work_folder
 from fairseq_emmt.formats.flickr import FlickrEntities
 from fairseq_emmt.formats.paraphrases import Entry, Paraphrase, ParaphraseSet, blank_entries
 from fairseq_emmt.formats.steps import up_to_date
-from fairseq_emmt.formats.tables import read_table
 from fairseq_emmt.paraphrase.mining.links import Link, gold_links, head_links
 from fairseq_emmt.paraphrase.mining.parse import Sentence, parse
 from fairseq_emmt.paraphrase.mining.rules import RULES_VERSION, rewrite
@@ -173,8 +173,8 @@ def _people_only(found: ParaphraseSet, split: str) -> list[Entry]:
 def _read_captions(corpus: Corpus, path: Path, columns: Sequence[str] | None) -> dict[str, list[str]]:
     words, extra = Words(corpus), dict[str, list[str]]()
     known = {image for split in corpus.splits for image in corpus.images(split)}
-    for _, cells in read_table(path, ["image", corpus.source_lang], columns=columns):
-        image, text = image_name(cells["image"]), cells[corpus.source_lang]
+    for _, cells in read_bitext(path, [corpus.source_lang], columns).rows:
+        image, text = image_name(cells.get("image", "")), cells[corpus.source_lang]
         wanted = image in known and len(extra.get(image or "", [])) < MAX_OTHER_CAPTIONS
         if image and wanted and len(text.split()) <= MAX_WORDS and (tokens := words.tokenize(text)):
             extra.setdefault(image, []).append(tokens)

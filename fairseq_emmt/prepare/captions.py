@@ -9,9 +9,12 @@ from typing import NamedTuple
 
 from fairseq_emmt.core.tokenizer import normalize
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.formats.bitext import read_bitext
 from fairseq_emmt.formats.corpus import NO_IMAGE
-from fairseq_emmt.formats.tables import IMAGE_FILE, is_header, read_table
-from fairseq_emmt.formats.text import read_lines, squeeze
+from fairseq_emmt.formats.headers import IMAGE_FILE, is_header
+from fairseq_emmt.formats.sheets import Shown
+from fairseq_emmt.formats.tables import Row, kind_of
+from fairseq_emmt.formats.text import read_lines, squeeze, stream_lines
 
 logger = logging.getLogger(__name__)
 
@@ -58,7 +61,10 @@ class CaptionFiles:
     @classmethod
     def find_untranslated(cls, data: Path, lang: str) -> "CaptionFiles":
         """As for `find`, where the one file of captions may be named in full."""
-        return cls.find(Path(re.sub(rf"\.{lang}(\.gz)?$", "", str(data))), [lang, lang])
+        prefix = Path(re.sub(rf"\.{lang}(\.gz)?$", "", str(data)))
+        if prefix != data and data.is_file() and re.match(r"[^\t]+\.\w+#\d+\t", next(stream_lines(data), "")):
+            return cls(data, data, table=True)  # Flickr8k's `name.jpg#0`, under the language's suffix
+        return cls.find(prefix, [lang, lang])
 
     @property
     def paths(self) -> list[Path]:
@@ -71,11 +77,20 @@ def find_file(name: str) -> Path | None:
 
 
 def read_pairs(files: CaptionFiles, langs: Sequence[str], columns: Sequence[str] | None = None) -> list[Pair]:
+    """Pairs to train on. For untranslated captions, `langs` has their language twice."""
     pairs = _from_table(files.source, langs, columns) if files.table else _from_lines(files, langs)
     if not pairs:
         raise InputError(f"{files.source}: no captions")
+    pairs = [pair._replace(source=squeeze(pair.source), target=squeeze(pair.target)) for pair in pairs]
     refuse_reserved(pairs, files)
     return pairs
+
+
+def read_raw_pairs(files: CaptionFiles, langs: Sequence[str], columns: Sequence[str] | None = None) -> list[Pair]:
+    """Pairs as the file has them, with any HTML and line breaks, and without a table's images. There may be none."""
+    if not files.table:
+        return _from_lines(files, langs)
+    return _pairs(read_bitext(files.source, langs, columns, images=False).rows, langs)
 
 
 def refuse_reserved(pairs: Sequence[Pair], files: CaptionFiles) -> None:
@@ -111,11 +126,13 @@ def read_image_list(path: Path, captions: int, captions_path: Path) -> list[str 
 
 
 def image_name(text: str) -> str | None:
+    if isinstance(text, Shown) and "E+" in text:  # the workbook still has the digits that this form hides
+        text = text.stored
     # Multi30K's MSCOCO list appends a caption number to each file name.
     name = re.sub(r"(\.\w+)#\d+$", r"\1", text.strip()).replace("\\", "/").replace("\n", " ")
     # A spreadsheet may write the id 17 as 17.0 or 1.7E+01. One that has lost digits is left to be found missing.
-    if re.fullmatch(r"\d{1,30}\.00?", name):
-        name = name.partition(".")[0]
+    if re.fullmatch(r"(\d{1,30}|\d{1,3}(,\d{3})+)(\.00?)?", name):
+        name = name.partition(".")[0].replace(",", "")
     elif (number := re.fullmatch(r"(\d)\.(\d+)[eE]\+(\d\d)", name)) and len(number[2]) == int(number[3]):
         name = number[1] + number[2]
     return None if name in ("", NO_IMAGE) or _FAILED_FORMULA.fullmatch(name) else name
@@ -155,20 +172,27 @@ def _from_lines(files: CaptionFiles, langs: Sequence[str]) -> list[Pair]:
     for number, row in enumerate(zip(*columns, strict=True), 1):
         if any(cell.strip() for cell in row):
             image = _listed_image(row[2], files.images, number) if files.images else None
-            pairs.append(Pair(number, squeeze(row[0]), squeeze(row[1]), image, number - 1))
+            pairs.append(Pair(number, row[0].strip(), row[1].strip(), image, number - 1))
     return pairs
 
 
 def _from_table(path: Path, langs: Sequence[str], columns: Sequence[str] | None) -> list[Pair]:
-    rows = read_table(path, list(dict.fromkeys(langs)), ["image"], columns)
-    if rows and "image" not in rows[0].cells:
+    rows, reviewed = read_bitext(path, list(dict.fromkeys(langs)), columns)
+    if reviewed and not rows:
+        raise InputError(f"{path}: no translation is approved; write ok in the check cell of each one to train on")
+    if rows and "image" not in rows[0].cells and not reviewed and kind_of(path) != "XML":
         logger.warning(f"{path}: these captions have no images; if a column has them, give --columns image=NAME")
-    pairs = [
-        Pair(line, squeeze(cells[langs[0]]), squeeze(cells[langs[1]]), image_name(cells.get("image", "")), row)
+    pairs = _pairs(rows, langs)
+    if kind_of(path) == "delimited":
+        _refuse_shifted_rows(path, {pair.line: pair.image for pair in pairs if pair.image})
+    return pairs
+
+
+def _pairs(rows: list[Row], langs: Sequence[str]) -> list[Pair]:
+    return [
+        Pair(line, cells[langs[0]], cells[langs[1]], image_name(cells.get("image", "")), row)
         for row, (line, cells) in enumerate(rows)
     ]
-    _refuse_shifted_rows(path, {pair.line: pair.image for pair in pairs if pair.image})
-    return pairs
 
 
 def _refuse_shifted_rows(path: Path, images: dict[int, str]) -> None:

@@ -247,12 +247,10 @@ def test_an_interrupted_run_continues_and_a_person_is_never_overwritten(corpus, 
     assert mining.mine(corpus).read("train") == written and len(calls) == 4
 
 
-def test_a_table_of_captions_is_read_by_following_the_refusal(tmp_path):
+def test_a_table_of_captions_is_read_with_or_without_a_header(tmp_path):
     case = CASES / "field/mine-columns"
     root = prepare(tmp_path / "corpus", "en", "de", train=case / "train", holdout=1).root
-    with pytest.raises(InputError, match="--columns"):
-        mining.mine(root, captions=case / "captions.txt")
-    run(f"emmt paraphrase mine {root} --captions {case}/token.txt --columns image,en")
+    run(f"emmt paraphrase mine {root} --captions {case}/token.txt")
     found = mining.mine(root, captions=case / "captions.txt", columns=["image", "en"], name="headed").read("train")
     assert found == ParaphraseSet.open(Corpus.open(root), "mined").read("train")
     assert sum("insertion" in entry.paraphrases for entry in found) >= 2

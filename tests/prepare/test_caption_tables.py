@@ -8,7 +8,7 @@ import openpyxl
 import pytest
 
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.formats import sheets
+from fairseq_emmt.formats import workbooks
 from fairseq_emmt.prepare.captions import CaptionFiles, read_pairs
 from fairseq_emmt.prepare.text import prepare
 
@@ -120,22 +120,33 @@ def test_json_lines(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "message"),
     [
-        ("t.json", '{"images": [], "annotations": []}', "COCO JSON"),
-        ("t.json", '{\n "images": []\n}', "COCO JSON"),
+        ("t.json", '{"images": [], "annotations": []}', "none of images, annotations is en or de"),
+        ("t.json", '[\n{"en": "a"\n "de": "b"}]', "line 3: not JSON"),
+        ("t.json", '[{"en": "a", "de": "b"}, 3]', "record 2: not one caption's JSON object"),
+        ("t.json", "[" * 100_000, "nested too deeply"),
+        ("t.json", '{"images": [{"id": 1}], "annotations": [{"image_id": 2}]}', "annotation 1: no entry of images"),
+        ("t.jsonl", '{"en": "a", "de": "b", "de": "c"}', "line 1: the key 'de' occurs twice"),
         ("t.jsonl", '{"en": "a", "de": "b"}\n{"en": ', "line 2: not one caption's JSON object"),
         ("t.jsonl", '{"en": ["a", "b"], "de": "b"}', "line 1: a list"),
         ("t.jsonl", '{"en": "\\ud83d", "de": "b"}', "line 1: half of a character"),
-        ("t.tmx", "<tmx/>", "TMX is not read"),
+        ("t.tmx", "<tmx>\n<body>\n<tu></body>", "line 3: not well-formed XML"),
+        ("t.tmx", "", "not well-formed XML"),
+        ("t.xml", "<resources/>", "neither TMX nor XLIFF"),
+        ("t.parquet", "en,de", "cannot be read as Parquet"),
+        ("t.ods", "", "an OpenDocument spreadsheet is not read"),
         ("t.xlsx", "en,de", "not a whole workbook"),
     ],
+    ids=lambda value: value[:20],
 )
-def test_other_formats_are_refused_by_name(tmp_path, name, content, message):
+def test_a_damaged_or_unknown_file_is_refused(tmp_path, name, content, message):
     (tmp_path / name).write_text(content)
     assert message in refusal(read, tmp_path / name)
 
 
-def test_a_workbook_gives_its_first_visible_sheet(tmp_path, monkeypatch):
+def test_a_workbook_is_read_past_titles_merged_cells_and_hidden_sheets(tmp_path, monkeypatch):
     book = openpyxl.Workbook()
+    for row in (["en", "de"], ["old", "alt"]):
+        book.active.append(row)
     book.active.sheet_state = "hidden"
     sheet = book.create_sheet()
     for row in [
@@ -151,7 +162,7 @@ def test_a_workbook_gives_its_first_visible_sheet(tmp_path, monkeypatch):
     sheet.cell(1_000_000, 16_000).number_format = "@"
     book.save(path := tmp_path / "t.xlsx")
     assert read(path) == [("A kite", "Dräche", "17"), ("Two", "2", "17"), ("c", "d", None)]
-    monkeypatch.setattr(sheets, "MAX_WORKBOOK_BYTES", sum(p.file_size for p in zipfile.ZipFile(path).infolist()) - 1)
+    monkeypatch.setattr(workbooks, "MAX_WORKBOOK_BYTES", sum(p.file_size for p in zipfile.ZipFile(path).infolist()) - 1)
     assert "over the limit" in refusal(read, path)
 
 
