@@ -8,10 +8,10 @@ import sys
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.formats.files import atomic_write, hash_file, write_lines
+from fairseq_emmt.formats.files import atomic_write, hash_file, hash_value, write_lines
 
 Inputs = Iterable[Path | str | None]
 
@@ -46,9 +46,12 @@ def check_output(path: Path | str, kind: str, inputs: Inputs = (), *, overwrite:
 
 @contextmanager
 def open_output(
-    path: Path | str, kind: str, inputs: Inputs = (), *, overwrite: bool | None = None
+    path: Path | str, kind: str, inputs: Inputs = (), *, overwrite: bool | None = None, job: Any = None
 ) -> Iterator[BinaryIO]:
-    """Open an output, which appears once it is whole. A link is followed, and a pipe or a device is written to."""
+    """Open an output, which appears once it is whole. A link is followed, and a pipe or a device is written to.
+
+    `job` is all that decides its content, for `is_made_by`.
+    """
     check_output(path, kind, inputs, overwrite=overwrite)
     stream = _stream(path)
     if stream is not None or (os.path.exists(path) and not os.path.isfile(path)):
@@ -62,7 +65,14 @@ def open_output(
         file.flush()
         # The old file's hash stays, since a kill may leave that file.
         hashes = [hash_file(version) for version in (target, Path(file.name)) if version.is_file()]
-        write_lines(_receipt(target), (f"{sha256} {kind}" for sha256 in hashes))
+        made_by = [] if job is None else [f"{hash_value([job, hashes[-1]])} job"]
+        write_lines(_receipt(target), [*(f"{sha256} {kind}" for sha256 in hashes), *made_by])
+
+
+def is_made_by(path: Path | str, job: Any) -> bool:
+    """Whether `path` is just what `open_output` wrote for this `job`."""
+    target = Path(os.path.realpath(path))
+    return target.is_file() and hash_value([job, hash_file(target)]) in _receipts(target, "job")
 
 
 def write_output(

@@ -3,6 +3,8 @@
 import re
 import warnings
 import zipfile
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -15,29 +17,38 @@ MAX_WORKBOOK_BYTES = 128 << 20  # unpacked; about half a million rows of caption
 UNCALCULATED = Unreadable("a formula with no saved value; open the workbook in a spreadsheet program and save it")
 
 
-def read_workbook(path: Path) -> list[Grid]:
-    openpyxl = library("openpyxl", path)
+@contextmanager
+def reading_workbook(path: Path) -> Iterator[None]:
+    """Turn whatever goes wrong in the block into a message."""
     try:
-        with path.open("rb") as file, warnings.catch_warnings():
+        with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # of styles and extensions, which are not needed
-            archive = zipfile.ZipFile(file)
-            if sum(part.file_size for part in archive.infolist()) > MAX_WORKBOOK_BYTES:
-                cause = f"over the limit of {MAX_WORKBOOK_BYTES:,} bytes, unpacked; save it as UTF-8 CSV"
-                raise InputError(f"{path}: {cause}")
-            # openpyxl gives either the formulas or their values, so a workbook with formulas is loaded twice.
-            formulas = set()
-            if _holds(archive, "/worksheets/", rb"<(\w+:)?f[ >/]"):
-                for sheet in openpyxl.load_workbook(file).worksheets:
-                    formulas |= {(sheet.title, place) for place, cell in sheet._cells.items() if cell.data_type == "f"}
-            # XlsxWriter, which pandas uses, saves 0 for each formula and asks that all be calculated on opening.
-            unsaved = (None, 0) if _holds(archive, "/workbook.", rb'fullCalcOnLoad="(1|true)"') else (None,)
-            book = openpyxl.load_workbook(file, data_only=True)
+            yield
     except InputError:
         raise
     except OSError as error:
         raise InputError(f"{path}: {error.strerror or error}") from None
     except Exception as error:  # a damaged file can fail in the zip reader, the XML parser or openpyxl
         raise InputError(f"{path}: not a whole workbook, or one with a password ({error}); save it anew") from None
+
+
+def unsaved_values(archive: zipfile.ZipFile) -> tuple[int | None, ...]:
+    """XlsxWriter, which pandas uses, saves 0 for each formula and asks that all be calculated on opening."""
+    return (None, 0) if _holds(archive, "/workbook.", rb'fullCalcOnLoad="(1|true)"') else (None,)
+
+
+def read_workbook(path: Path) -> list[Grid]:
+    openpyxl = library("openpyxl", path)
+    with reading_workbook(path), path.open("rb") as file:
+        archive = zipfile.ZipFile(file)
+        if sum(part.file_size for part in archive.infolist()) > MAX_WORKBOOK_BYTES:
+            raise InputError(f"{path}: over the limit of {MAX_WORKBOOK_BYTES:,} bytes, unpacked; save it as UTF-8 CSV")
+        # openpyxl gives either the formulas or their values, so a workbook with formulas is loaded twice.
+        formulas = set()
+        if _holds(archive, "/worksheets/", rb"<(\w+:)?f[ >/]"):
+            for sheet in openpyxl.load_workbook(file).worksheets:
+                formulas |= {(sheet.title, place) for place, cell in sheet._cells.items() if cell.data_type == "f"}
+        book, unsaved = openpyxl.load_workbook(file, data_only=True), unsaved_values(archive)
     grids = []
     for sheet in book.worksheets:
         rows: dict[int, dict[int, str]] = {}
