@@ -21,7 +21,7 @@ LAYERS = [
     {"prepare"},
     {"evaluate"},
     {"translate", "report"},
-    {"export"},
+    {"export", "catalogue", "serve"},
     {"experiment"},
     {"paraphrase", "demo", "bench", "pipeline"},
     {"cli"},

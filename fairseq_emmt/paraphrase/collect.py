@@ -1,17 +1,10 @@
 """`emmt paraphrase collect`: serving the form."""
 
-import ipaddress
 import logging
 import random
-import signal
-import socket
-import sys
-import threading
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from pathlib import Path
-
-import waitress
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.collection import FILE, Collection, caption_id, with_answers
@@ -21,6 +14,7 @@ from fairseq_emmt.formats.paraphrases import OPERATIONS, ParaphraseSet
 from fairseq_emmt.paraphrase.form import MAX_REQUEST_BYTES, Task, create_app
 from fairseq_emmt.paraphrase.words import Words
 from fairseq_emmt.prepare.images import ImageFolder, choose_splits
+from fairseq_emmt.serve.hosting import is_loopback, listen, run_app
 
 logger = logging.getLogger(__name__)
 
@@ -44,13 +38,13 @@ def collect(
     `limit` takes a sample, by `seed`, of the training captions. Any `host` but loopback requires a token.
     """
     data, folder = Corpus.open(corpus), ImageFolder(Path(images))
-    if (limit is not None and limit < 1) or not 0 <= port < 1 << 16:
-        raise InputError("--limit must be at least 1, and --port between 0 and 65535")
+    if limit is not None and limit < 1:
+        raise InputError("--limit must be at least 1")
     choose_splits(data, splits, folder.missing, allow_missing_images)
     found = ParaphraseSet.open_or_empty(data, name)
     tasks = choose_tasks(found, folder, splits, limit, seed)
     guarded = require_token or not is_loopback(host)
-    with work_folder(data.root / f".collect-{name}.partial", None), _listening(host, port) as listener:
+    with work_folder(data.root / f".collect-{name}.partial", None), listen(host, port) as listener:
         found = _take_in(found, splits)
         with closing(Collection(found.folder / FILE)) as collection:
             collection.offer(
@@ -58,14 +52,9 @@ def collect(
             )
             token = collection.token() if guarded else None
             app = create_app(collection, tasks, Words(data), token)
-            logging.getLogger("waitress.queue").setLevel(logging.ERROR)  # a short queue is no fault
-            server = waitress.create_server(
-                app, sockets=[listener], max_request_body_size=MAX_REQUEST_BYTES, connection_limit=500
-            )
             logger.info(f"{collection.progress('')[0]:,} of {len(tasks):,} captions are waiting; stop with Ctrl-C")
-            with _stopping_on_sigterm():
-                announce(_link(listener, token))
-                server.run()
+            query, limits = f"?token={token}" if token else "", {"max_request_body_size": MAX_REQUEST_BYTES}
+            run_app(app, listener, lambda url: announce(url + query), connection_limit=500, **limits)
     return _take_in(ParaphraseSet.open(data, name), splits)
 
 
@@ -84,46 +73,5 @@ def choose_tasks(
     return tasks
 
 
-def is_loopback(host: str) -> bool:
-    try:
-        return ipaddress.ip_address(host).is_loopback
-    except ValueError:
-        return host == "localhost"
-
-
 def _take_in(found: ParaphraseSet, splits: Sequence[str]) -> ParaphraseSet:
     return found.write({s: with_answers(found, s, found.read_or_blank(s)) for s in [*found.usable_splits, *splits]})
-
-
-def _listening(host: str, port: int) -> socket.socket:
-    try:
-        return socket.create_server((host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET)
-    except OSError as error:
-        raise InputError(
-            f"cannot listen on {host}, port {port} ({error.strerror}); try another --port or --host"
-        ) from None
-
-
-def _link(listener: socket.socket, token: str | None) -> str:
-    address, port = listener.getsockname()[:2]
-    host = (
-        socket.gethostname()
-        if ipaddress.ip_address(address).is_unspecified
-        else f"[{address}]"
-        if ":" in address
-        else address
-    )
-    return f"http://{host}:{port}/" + (f"?token={token}" if token else "")
-
-
-@contextmanager
-def _stopping_on_sigterm() -> Iterator[None]:
-    """waitress finishes its requests and returns when it meets SystemExit or Ctrl-C."""
-    if threading.current_thread() is not threading.main_thread():
-        yield
-        return
-    before = signal.signal(signal.SIGTERM, lambda *_: sys.exit())
-    try:
-        yield
-    finally:
-        signal.signal(signal.SIGTERM, before)

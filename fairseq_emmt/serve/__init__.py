@@ -1,0 +1,1 @@
+"""`emmt serve`: translators behind LibreTranslate's protocol. It needs no torch."""
