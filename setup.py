@@ -32,7 +32,6 @@ def kernels() -> list[Extension]:
         builds = {"kernels_avx2": ["-mavx2", "-mfma"], "kernels_avx512": avx512, "products": [*avx512, "-mavx512bf16"]}
         builds["products_amx"] = [*builds["products"], "-mamx-tile", "-mamx-bf16"]
         builds["products_float32"] = [*avx512, "-DFLOAT32"]
-        builds["integers"] = builds["kernels_avx2"]
     return [
         Extension(
             f"fairseq_emmt.fast._{name}",
@@ -80,7 +79,7 @@ setup(
         "fairseq==0.12.2",
         "torch>=2.6",
         "torchvision>=0.21",
-        "numpy>=1.26",
+        "numpy>=2",
         "spacy>=3.8,<3.9",
         "sacrebleu>=2.4",
         "sacremoses>=0.1.1",
@@ -91,6 +90,14 @@ setup(
         "pillow>=11.3",
         "timm>=1.0.16",
         "langcodes>=3.5",
+        "gflanguages>=0.7.12",
+        "protobuf>=5",
+        "py3langid>=0.4",
+        "psutil>=5.9",
+        "babel>=2.14",
+        "unicode-rbnf>=2.2",
+        "lxml>=5",
+        "pyarrow>=16",
         "tokenizers>=0.22",
         "regex>=2023.10",
         "sentencex>=1.0.32",
@@ -115,6 +122,8 @@ setup(
             ALIGNER,
             "markdown-it-py",
             "playwright",
+            "libretranslatepy",
+            "deep-translator",
             "sacrebleu[ja]",
             "types-tabulate",
             "build",

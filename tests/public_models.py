@@ -19,7 +19,7 @@ _T5 = {"d_model": 16, "d_kv": 4, "d_ff": 16, "num_layers": 2, "num_heads": 2, "d
 
 
 def _subwords(folder, name, sentences):
-    options = {"vocab_size": 60, "hard_vocab_limit": False, "minloglevel": 2}
+    options = {"vocab_size": 60, "hard_vocab_limit": False, "character_coverage": 1.0, "minloglevel": 2}
     sentencepiece.SentencePieceTrainer.train(sentence_iterator=iter(sentences), model_prefix=folder / name, **options)
     model = sentencepiece.SentencePieceProcessor(model_file=str(folder / f"{name}.model"))
     return [(model.id_to_piece(i), model.get_score(i)) for i in range(3, len(model))]

@@ -105,3 +105,9 @@ def write_experiment(path, corpus, systems, top=""):
     )
     Path(path).write_text(f"{head}{top}\n{systems}", "utf-8")
     return Path(path)
+
+
+def save_checkpoint(trainer, path):
+    trainer.consolidate_optimizer()
+    trainer.save_checkpoint(str(path), {"train_iterator": {"epoch": 1, "iterations_in_epoch": 0}})
+    return path

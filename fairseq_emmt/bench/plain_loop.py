@@ -15,7 +15,7 @@ def main() -> None:
     args = options.parse_args_and_arch(options.get_training_parser())
     task = tasks.setup_task(args)
     source, target = (task.corpus.language(lang)["pretrained"] for lang in task.languages)
-    public = PublicModel(source["name"])
+    public = PublicModel.of(source, task.languages[1])
     device = "cpu" if args.cpu or not torch.cuda.is_available() else "cuda"
     model, ids, pad = public.weights().to(device).train(), public.tokenizer.convert_tokens_to_ids, task.src_dict.pad()
     optimizer, rows = (

@@ -11,12 +11,9 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import torch
-
 from fairseq_emmt.bench.synthetic import generate_corpus
-from fairseq_emmt.core.device import best_device
+from fairseq_emmt.core.device import best_device, check_precision
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.fast.precision import step_precision
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.training.launch import TRAINER, train_arguments
 from fairseq_emmt.training.logs import update_in
@@ -81,7 +78,7 @@ def bench_train(
 ) -> list[TrainingSpeed]:
     """Time each row on `corpus`, or on generated data. `options` go to both sides, `our_options` to ours alone."""
     device = best_device().type
-    step_precision(precision, torch.device(device))  # refuses a bad value now
+    check_precision(precision)
     skipped = _UPDATES[device][0] if warm_up is None else warm_up
     timed = _UPDATES[device][1] if updates is None else updates
     if unknown := [row for row in rows if row not in ROWS]:

@@ -28,7 +28,7 @@ def add_train(benchmarks: Any) -> None:
     add("--updates", type=int, metavar="N", help="timed updates (default: 40 on a CPU, 300 on a GPU)")
     add("--warm-up", type=int, metavar="N", help="updates before those (default: 10 on a CPU, 620 on a GPU)")
     add("--threads", type=int, metavar="N", help="default: 1")
-    add("--precision", choices=["auto", "fp32", "bf16", "int16"], help="ours; stock fairseq computes in float32")
+    add("--precision", choices=["auto", "fp32", "bf16"], help="ours; stock fairseq computes in float32")
     add_device_option(parser)
     add("--cpu", dest="device", action="store_const", const="cpu", help="short for --device cpu")
     add("--options", type=shlex.split, metavar="TEXT", help="further fairseq-train options for both sides")

@@ -82,12 +82,16 @@ def _install(wheel: str) -> str:
     return f"run `pip install --force-reinstall torch torchvision torchaudio --index-url {index}`"
 
 
+def check_precision(precision: str) -> None:
+    if precision not in ("auto", "fp32", "bf16"):
+        raise InputError(f"--precision must be auto, fp32 or bf16, not {precision!r}")
+
+
 def uses_bf16(precision: str, device: "torch.device") -> bool:
     """`auto` takes bf16 only where the hardware computes it: emulated, it is many times slower."""
     import torch
 
-    if precision not in ("auto", "fp32", "bf16"):
-        raise InputError(f"--precision must be auto, fp32 or bf16, not {precision!r}")
+    check_precision(precision)
     if precision != "auto":
         return precision == "bf16"
     if device.type == "cuda":

@@ -1,10 +1,7 @@
-"""Matrix products and linear layers on one thread: floats through products.cpp, and integers through integers.cpp."""
+"""Matrix products and linear layers on one thread, through products.cpp."""
 
 import ctypes
 import functools
-from collections.abc import Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from ctypes import Structure, c_bool, c_int64, c_void_p
 from typing import Any
 
@@ -13,8 +10,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 from fairseq_emmt.fast import native
-
-_in_integers = ContextVar("in_integers", default=False)
 
 
 class _Product(Structure):
@@ -40,30 +35,6 @@ def available(dtype: torch.dtype) -> bool:
     return _library(dtype) is not None and torch.get_num_threads() == 1
 
 
-@functools.cache
-def _integer_library() -> ctypes.CDLL | None:
-    return native.open_library("_integers") if native.build() in ("avx2", "avx512") else None
-
-
-def has_integers() -> bool:
-    return _integer_library() is not None
-
-
-def integers_pay() -> bool:
-    library = _integer_library()
-    return library is not None and bool(library.emmt_pays()) and torch.get_num_threads() == 1
-
-
-@contextmanager
-def in_integers(wanted: bool = True) -> Iterator[None]:
-    """Within it, these functions round float32 factors to 16-bit integers. The backward pass belongs within it too."""
-    token = _in_integers.set(wanted)
-    try:
-        yield
-    finally:
-        _in_integers.reset(token)
-
-
 def product(left: Tensor, right: Tensor, bias: Tensor | None = None, exact: bool = False) -> Tensor:
     """`left` (rows, depth) times `right` (depth, columns), plus `bias` (columns,). `exact` gives at least float32."""
     dtype = torch.promote_types(left.dtype, torch.float32) if exact else left.dtype
@@ -82,13 +53,7 @@ def add_product(total: Tensor | None, left: Tensor, right: Tensor) -> Tensor:
 
 
 def _handles(left: Tensor, right: Tensor) -> bool:
-    if not (left.dtype == right.dtype and left.is_cpu and right.is_cpu and left.numel()):
-        return False
-    return available(left.dtype) or _rounds(left.dtype)
-
-
-def _rounds(dtype: torch.dtype) -> bool:
-    return dtype == torch.float32 and _in_integers.get()
+    return left.dtype == right.dtype and left.is_cpu and right.is_cpu and left.numel() > 0 and available(left.dtype)
 
 
 def _multiply(out: Tensor, left: Tensor, right: Tensor, bias: Tensor | None, add: bool) -> Tensor:
@@ -101,7 +66,7 @@ def _multiply(out: Tensor, left: Tensor, right: Tensor, bias: Tensor | None, add
         *(left.data_ptr(), (rows, *left.stride()), right.data_ptr(), (columns, *right.stride()[::-1])),
         *(depth, None if bias is None else bias.data_ptr(), out.data_ptr(), out.dtype == torch.bfloat16, add),
     )
-    library = _integer_library() if _rounds(left.dtype) else _library(left.dtype)
+    library = _library(left.dtype)
     assert library is not None
     library.emmt_product(ctypes.byref(job))
     return out
@@ -110,7 +75,7 @@ def _multiply(out: Tensor, left: Tensor, right: Tensor, bias: Tensor | None, add
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
     """torch's function of that name."""
     dtype = torch.get_autocast_dtype("cpu") if torch.is_autocast_enabled("cpu") else x.dtype
-    if not (x.is_cpu and weight.dtype == torch.float32 and (available(dtype) or _rounds(dtype))):
+    if not (x.is_cpu and weight.dtype == torch.float32 and available(dtype)):
         return functional.linear(x, weight, bias)
     return _Linear.apply(x.reshape(-1, x.size(-1)), weight, bias, dtype).view(*x.shape[:-1], len(weight))
 

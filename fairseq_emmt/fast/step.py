@@ -1,6 +1,8 @@
 """The tuned step, laid over the task."""
 
 import logging
+from argparse import Namespace
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -12,6 +14,7 @@ from omegaconf import II
 from torch import Tensor
 
 from fairseq_emmt.core.criterion import Criterion, Sums
+from fairseq_emmt.core.device import check_precision, uses_bf16
 from fairseq_emmt.core.model import Output
 from fairseq_emmt.core.options import TaskOptions, option
 from fairseq_emmt.core.task import Task
@@ -20,7 +23,6 @@ from fairseq_emmt.fast.adam import FairseqAdam
 from fairseq_emmt.fast.graphs import GraphedPasses, can_replay
 from fairseq_emmt.fast.memory import keep_few_products, keep_freed_memory
 from fairseq_emmt.fast.output_loss import output_loss
-from fairseq_emmt.fast.precision import check_precision, step_precision
 from fairseq_emmt.fast.search import BatchedSearch
 from fairseq_emmt.fast.tuning import tune
 
@@ -29,7 +31,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass
 class TunedOptions(TaskOptions):
-    precision: str = option("auto, fp32, bf16 or int16; auto takes the fastest for the hardware", "auto")
+    precision: str = option("auto, fp32 or bf16; auto takes bf16 where the hardware computes it", "auto")
     plain_step: bool = option("use fairseq's own layers, loss and optimiser: the same mathematics, slower", False)
     cuda_graphs: bool = option("on a GPU, record each shape of batch once and replay it (untested)", False)
     batched_search: bool = option("decode with a faster form of beam search, which keeps no attention weights", False)
@@ -62,10 +64,13 @@ class TunedCriterion(Criterion):
 class TunedTask(Task):
     def __init__(self, cfg: TunedOptions, src_dict: Any, tgt_dict: Any) -> None:
         super().__init__(cfg, src_dict, tgt_dict)
-        check_precision(cfg.precision)
         self._optimizer: Any = None
-        self._precision = "fp32"
+        self._precision = "float32"
         self._graphs: GraphedPasses | None = None
+
+    def plan_training(self, args: Namespace, decoded: Sequence[str] = ()) -> None:
+        check_precision(self.cfg.precision)  # not sooner: a checkpoint may name one that is gone, such as int16
+        super().plan_training(args, decoded)
 
     def build_model(self, cfg: Any, from_checkpoint: bool = False) -> Any:
         model = super().build_model(cfg, from_checkpoint)
@@ -101,17 +106,14 @@ class TunedTask(Task):
         # Only the forward pass runs under autocast.
         bf16 = self._precision == "bf16"
         forward = torch.autocast(device.type, torch.bfloat16)(scoring.__call__) if bf16 else scoring
-        with products.in_integers(self._precision == "int16"):
-            return FairseqTask.train_step(self, sample, model, forward, *arguments)
+        return FairseqTask.train_step(self, sample, model, forward, *arguments)
 
     def _choose_step(self, model: Any, scoring: Any, optimizer: Any, device: torch.device) -> None:
         """At the first update, since only then are the device and the optimiser known."""
         cfg, self._optimizer, self._graphs = self.cfg, optimizer, None
         half = next(model.parameters()).dtype != torch.float32 or hasattr(optimizer, "scaler")
-        self._precision = (
-            "fairseq's own precision" if half else step_precision(cfg.precision, device, not cfg.plain_step)
-        )
-        precision, bf16 = self._precision.replace("fp32", "float32"), self._precision == "bf16"
+        bf16 = not half and uses_bf16(cfg.precision, device)
+        self._precision = precision = "fairseq's own precision" if half else "bf16" if bf16 else "float32"
         if cfg.plain_step:
             logger.info(f"plain step in {precision}")
             return

@@ -1,12 +1,13 @@
 """Words to subwords, a joined dictionary and fairseq's own binaries."""
 
 import io
+import logging
 import re
 from collections import Counter
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import zip_longest
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -15,6 +16,11 @@ from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.corpus import END_OF_SENTENCE
 from fairseq_emmt.formats.files import atomic_write
 from fairseq_emmt.formats.words import mark_atoms
+
+if TYPE_CHECKING:
+    from fairseq_emmt.pretrained.public import PublicModel
+
+logger = logging.getLogger(__name__)
 
 MAX_VOCABULARY = 500_000
 MAX_PIECES = 1023  # with `</s>`, fairseq's default number of positions
@@ -59,11 +65,17 @@ class Vocabulary:
         return vocabulary
 
     @classmethod
-    def of_public(cls, name: str, langs: Sequence[str]) -> "Vocabulary":
-        from fairseq_emmt.pretrained.public import PublicModel
-
-        public = PublicModel(name)
-        return cls(public.tokenizers(langs), public.dictionary())
+    def of_public(cls, public: "PublicModel", training: Mapping[str, Sequence[str]]) -> "Vocabulary":
+        """The model's own, with the characters that it lacks for `training`, the source's and the target's text."""
+        if letters := public.learn_letters(list(training), list(training.values())):
+            shown = " ".join(letters[:40]) + " ..." * (len(letters) > 40)
+            logger.info(f"{public.name} lacks {len(letters)} characters, and is given them: {shown}")
+        vocabulary = cls(public.tokenizers(list(training)), words := public.dictionary())
+        for lang, sentences in training.items():
+            segment = vocabulary.tokenizers[lang].segment
+            if unknown := [text for text in sentences if words.unk() in map(words.index, segment(text).pieces)]:
+                logger.warning(f"{public.name} reads <unk> in {len(unknown)} captions, such as: {unknown[0]}")
+        return vocabulary
 
     def save(self, folder: Path) -> None:
         for lang, tokenizer in self.tokenizers.items():

@@ -152,7 +152,11 @@ def _prepare(
     }
 
     def fill(folder: Path) -> dict[str, Any]:
-        public = Vocabulary.of_public(settings["pretrained"], langs) if "pretrained" in settings else None
+        public = None
+        if "pretrained" in settings:
+            from fairseq_emmt.pretrained.public import PublicModel
+
+            (public := PublicModel(settings["pretrained"])).tokenizers(langs)  # refuses a language before the reading
         splits = {name: _Split(found, langs, settings, name == "train") for name, found in files.items()}
         if not settings.get("multi30k"):
             for split in splits.values():
@@ -167,7 +171,10 @@ def _prepare(
                 untranslated, Tokenizer(langs[0], languages[langs[0]]), splits, settings
             )
             training[langs[0]] += [pair.source for pair in splits[UNTRANSLATED].pairs]
-        vocabulary = public or Vocabulary.learn(languages, training, settings["subwords"])
+        if public is None:
+            vocabulary = Vocabulary.learn(languages, training, settings["subwords"])
+        else:
+            vocabulary = Vocabulary.of_public(public, training)
         vocabulary.save(folder / "bin")
         return {
             "languages": {lang: tokenizer.settings for lang, tokenizer in vocabulary.tokenizers.items()},

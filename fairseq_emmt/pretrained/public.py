@@ -3,16 +3,19 @@
 import io
 import tempfile
 import zipfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+import torch
 from fairseq.data import Dictionary
 
 from fairseq_emmt.core.tokenizer import Tokenizer
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.pretrained.languages import frames
+from fairseq_emmt.pretrained.letters import add_letters, alphabet, first_rows, missing_letters
 
 FAMILIES = {"marian": "Marian", "t5": "T5", "mt5": "mT5", "m2m_100": "M2M-100 and NLLB", "mbart": "mBART"}
 # A configuration can name an attention kernel, which transformers would fetch and run.
@@ -45,7 +48,7 @@ def load_weights(name: str, loader: str, attention: str) -> Any:
 
 
 class PublicModel:
-    """`name` is a hub name or a folder."""
+    """`name` is a hub name or a folder. `learn_letters` widens its tokeniser, its settings and its weights alike."""
 
     def __init__(self, name: str) -> None:
         self.name = str(Path(name).resolve()) if Path(name).is_dir() else name
@@ -54,13 +57,74 @@ class PublicModel:
             raise InputError(f"{name} is a {config.model_type} model, and these work: {', '.join(FAMILIES.values())}")
         if not getattr(config, "share_encoder_decoder_embeddings", True):
             raise InputError(f"{name} has a vocabulary for each language; choose a model that has one for both")
+        self._letters: dict[str, str] = {}
+        self._new_rows, self._alphabet = range(0), set[str]()
 
+    @classmethod
+    def of(cls, frame: dict[str, Any], target_lang: str) -> "PublicModel":
+        """The model that a corpus was prepared for. `frame` is a language's entry `pretrained`."""
+        public = cls(frame["name"])
+        if "letters" in frame:
+            public._widen(frame["letters"], target_lang)
+        return public
+
+    def learn_letters(self, langs: Sequence[str], texts: Sequence[Iterable[str]]) -> str:
+        """Give it what it lacks to spell the source's and the target's sentences, and return those characters."""
+        with self._tokenizer_files() as (folder, files):
+            sides = zip(files, langs, texts, strict=True)
+            missing = [missing_letters(folder / file, self.tokenizer.get_vocab(), *side) for file, *side in sides]
+        self._widen(letters := "".join(sorted(set().union(*missing))), langs[1])
+        return letters
+
+    def _widen(self, letters: str, target_lang: str) -> None:
+        with self._tokenizer_files() as (folder, _):
+            self._new_rows = add_letters(folder, letters, self.tokenizer.get_vocab())
+            self.tokenizer = load_public(str(folder), "AutoTokenizer", config=self.config)
+        self._letters, self._alphabet = {"letters": letters}, alphabet(target_lang)
+        self._make_room(self.config)
+
+    def _make_room(self, config: Any) -> None:
+        first, count = self._new_rows.start, len(self._new_rows)
+        for key, value in config.to_dict().items():
+            if isinstance(value, int) and (key.endswith("vocab_size") or key.endswith("_token_id") and value >= first):
+                setattr(config, key, value + count)
+
+    @contextmanager
+    def _tokenizer_files(self) -> Iterator[tuple[Path, Sequence[str]]]:
+        """A folder of them, and the names of the source's and the target's subword models."""
+        with tempfile.TemporaryDirectory() as folder:
+            self.tokenizer.save_pretrained(folder)
+            yield Path(folder), next(pair for pair in _SUBWORD_FILES if Path(folder, pair[0]).is_file())
+
+    @torch.no_grad()
     def weights(self) -> Any:
-        return load_weights(self.name, "AutoModelForSeq2SeqLM", ATTENTION["attn_implementation"])
+        model = load_weights(self.name, "AutoModelForSeq2SeqLM", ATTENTION["attn_implementation"])
+        if not self._new_rows:
+            return model
+        first, letters = self._new_rows.start, self.tokenizer.convert_ids_to_tokens(list(self._new_rows))
+        rows = self.tokenizer.get_vocab().items()
+        before = {piece: row - len(letters) * (row > first) for piece, row in rows if row not in self._new_rows}
+
+        def widened(table: torch.Tensor) -> torch.Tensor:
+            return torch.cat([table[:first], first_rows(table, letters, before, self._alphabet), table[first:]])
+
+        tables = (model.shared if hasattr(model, "shared") else model.model.shared, model.lm_head)
+        tables += (model.get_encoder().embed_tokens, model.get_decoder().embed_tokens)
+        for weight in {table.weight for table in tables}:  # each once, since they may be tied
+            weight.data = widened(weight.data)
+        if hasattr(model, "final_logits_bias"):
+            bias = model.final_logits_bias
+            model.final_logits_bias = torch.cat(
+                [bias[:, :first], bias.median().expand(1, len(letters)), bias[:, first:]], 1
+            )
+        for table in tables:
+            if getattr(table, "padding_idx", None) is not None and table.padding_idx == first:
+                table.padding_idx += len(letters)
+        self._make_room(model.config)
+        return model
 
     def size(self) -> int:
         """Its number of weights, without reading them."""
-        import torch
         from transformers import AutoModelForSeq2SeqLM
 
         with torch.device("meta"):
@@ -90,14 +154,14 @@ class PublicModel:
     def tokenizers(self, langs: Sequence[str]) -> list[Tokenizer]:
         """Ours, for the source and the target. Their `model` is a zip of the files of transformers' own."""
         archive = io.BytesIO()
-        with tempfile.TemporaryDirectory() as folder, zipfile.ZipFile(archive, "w") as packed:
-            self.tokenizer.save_pretrained(folder)
-            for path in sorted(Path(folder).iterdir()):
+        with self._tokenizer_files() as (folder, files), zipfile.ZipFile(archive, "w") as packed:
+            for path in sorted(folder.iterdir()):
                 packed.writestr(zipfile.ZipInfo(path.name), path.read_bytes(), zipfile.ZIP_DEFLATED)
-        files = next(pair for pair in _SUBWORD_FILES if pair[0] in packed.namelist())
         settings, model = {"tokenizer": "lossless", "lowercase": False, "subwords": "sentencepiece"}, archive.getvalue()
         return [
-            Tokenizer(lang, settings | {"pretrained": {"name": self.name, "file": file, **frame}}, model)
+            Tokenizer(
+                lang, settings | {"pretrained": {"name": self.name, "file": file, **frame, **self._letters}}, model
+            )
             for lang, file, frame in zip(
                 langs, files, frames(self.name, self.config, self.tokenizer, langs), strict=True
             )

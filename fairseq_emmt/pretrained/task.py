@@ -28,7 +28,7 @@ class PublicStart(Part):
 
     def start_training(self, args: Namespace) -> None:
         frames = self._frames()
-        public = PublicModel(frames[0]["name"])
+        public = PublicModel.of(frames[0], self.task.languages[1])
         if public.dictionary() != self.task.src_dict:
             raise InputError(
                 f"the vocabulary of {public.name} has changed since the corpus was prepared; prepare it again"

@@ -150,39 +150,3 @@ def test_a_linear_layer_is_autocast_s(dtype):
     torch.testing.assert_close(*results, atol=2e-2, rtol=2e-2)
     with pytest.raises(ValueError, match="cannot multiply"), torch.autocast("cpu"):
         products.linear(inputs[0][..., 1:], *inputs[1:])
-
-
-needs_integers = pytest.mark.skipif(not products.has_integers(), reason="this processor has no AVX2")
-
-
-@needs_integers
-@given(st.data(), st.tuples(*[st.sampled_from([0, 1, 2, 7, 9, 16, 17, 33, 256, 257, 530])] * 3))
-def test_a_product_in_integers_is_within_its_rounding_for_any_shape_layout_and_scale(data, sizes):
-    torch.manual_seed(sum(sizes))
-    left, right = (data.draw(matrices(*shape, torch.float32)) for shape in (sizes[:2], sizes[1:]))
-    if 0 not in left.stride():
-        left.mul_(10.0 ** torch.randint(-9, 10, (len(left), 1)))
-    bias, exact = torch.randn(sizes[2]), left.double() @ right.double()
-    # Each element moves by at most half a unit, and a stretch of 256 elements is 32,700 units long.
-    bound = 17 / 32700 * left.norm(dim=1, keepdim=True) * right.norm(dim=0) + 1e-13
-    with products.in_integers():
-        found, total = products.product(left, right, bias), products.add_product(None, left, right)
-        assert ((found - bias - exact).abs() <= bound + 1e-6).all() and ((total - exact).abs() <= bound).all()
-        assert ((products.add_product(total, left, right) - 2 * exact).abs() <= 2 * bound).all()
-
-
-@needs_integers
-def test_integers_round_less_than_bf16_neither_overflow_nor_hide_divergence_and_end_with_their_block():
-    torch.manual_seed(1)
-    left, right = torch.randn(40, 600), torch.randn(600, 30)
-    exact, unrounded = left @ right, products.product(left, right)
-    spike, broken = torch.eye(1, 600), left.clone()
-    broken[3, 500], broken[20, 0] = torch.nan, torch.inf
-    with products.in_integers():
-        error = (products.product(left, right) - exact).norm()
-        assert 1e-5 * exact.norm() < error < (left.bfloat16().float() @ right.bfloat16().float() - exact).norm() / 10
-        for line in (spike, -spike, torch.ones(1, 600)):
-            assert products.product(line, line.t()).item() == pytest.approx(line.square().sum().item(), rel=1e-3)
-        assert products.product(broken, right).isfinite().all(1).logical_not().nonzero().tolist() == [[3], [20]]
-    assert torch.equal(products.product(left, right), unrounded)
-    torch.testing.assert_close(unrounded, exact, atol=1e-3, rtol=0)

@@ -8,9 +8,7 @@ import torch
 from fairseq import checkpoint_utils
 from fairseq.tasks.translation import TranslationTask
 
-from fairseq_emmt.errors import InputError
-from fairseq_emmt.fast import native, products
-from fairseq_emmt.fast.precision import step_precision
+from fairseq_emmt.fast import native
 from fairseq_emmt.fast.products import TunedLinear
 from fairseq_emmt.fast.search import BatchedSearch
 from fairseq_emmt.fast.step import TunedCriterion
@@ -84,29 +82,14 @@ def test_both_steps_reach_the_same_weights_and_continue_each_other(build, backbo
 
 
 @both_backbones
-@pytest.mark.parametrize(("short", "tolerance"), [("bf16", 0.05), ("int16", 0.01)])
-def test_gradients_in_16_bits_stay_close_to_float32_ones(build, backbone, short, tolerance):
-    if short == "int16" and not products.has_integers():
-        pytest.skip("this processor has no AVX2")
+def test_gradients_in_bf16_stay_close_to_float32_ones(build, backbone):
     gradients = []
-    for precision in ("fp32", short):
+    for precision in ("fp32", "bf16"):
         trainer = build(backbone, "--dropout 0", precision=precision)
         for batch in one_batch_each(trainer):
             trainer.task.train_step(batch, trainer.model, trainer.criterion, trainer.optimizer, 0)
         gradients.append(torch.cat([weight.grad.flatten() for weight in trainer.model.parameters()]))
-    assert 1e-5 < (gradients[0] - gradients[1]).norm() / gradients[0].norm() < tolerance
-
-
-def test_integers_are_taken_only_where_they_pay_and_refused_where_they_cannot_run(monkeypatch):
-    cpu = torch.device("cpu")
-    monkeypatch.setattr(torch.cpu, "_is_avx512_bf16_supported", lambda: False)
-    monkeypatch.setattr(products, "has_integers", lambda: True)
-    for pays, tuned, expected in [(True, True, "int16"), (True, False, "fp32"), (False, True, "fp32")]:
-        monkeypatch.setattr(products, "integers_pay", lambda pays=pays: pays)
-        assert step_precision("auto", cpu, tuned) == expected
-    for device, tuned in [(cpu, False), (torch.device("cuda"), True)]:
-        with pytest.raises(InputError, match="int16 needs"):
-            step_precision("int16", device, tuned)
+    assert 1e-5 < (gradients[0] - gradients[1]).norm() / gradients[0].norm() < 0.05
 
 
 @both_backbones

@@ -1,5 +1,6 @@
 """The pretrained backbone, against transformers itself."""
 
+import copy
 import json
 import shutil
 import subprocess
@@ -22,7 +23,7 @@ from fairseq_emmt.translate.untouched import Untouched
 
 from commands import refused, run
 from fake_gpu import check_task
-from toys import OPTIONS, generate_command, lines
+from toys import OPTIONS, generate_command, lines, save_checkpoint
 
 # How each family's own documentation asks for German: a prefix, the two languages, and what an output starts with.
 FAMILIES = {
@@ -94,26 +95,36 @@ def assert_greedy_is(oracle, task, model, batch, corpus, steps):
     sources, words = lines(corpus / "text/test.en"), task.target_dictionary
     found = task.build_generator([model], Namespace(beam=1, max_len_b=steps)).generate([model], batch)
     for line, (best,) in zip(batch["id"], found, strict=True):
-        # The spare rows of a table have no token, and we name them by their number.
-        tokens = (words[token] for token in best["tokens"][:-1])
-        ids = [int(t[10:]) if t.startswith("madeupword") else oracle.tokenizer.convert_tokens_to_ids(t) for t in tokens]
+        # The spare rows of a table have no token, and we name them by their number, which new letters have raised.
+        tokens, new = (words[token] for token in best["tokens"][:-1]), model.record["config"]["vocab_size"]
+        new -= oracle.model.config.vocab_size
+        ids = [
+            int(t[10:]) - new if t.startswith("madeupword") else oracle.tokenizer.convert_tokens_to_ids(t)
+            for t in tokens
+        ]
         assert ids == oracle.greedy(sources[line], steps)
+
+
+def without_new_letters(made, oracle):
+    """Its model, unable to write what transformers' own has no row for."""
+    model, letters = copy.deepcopy(made.model), made.task.corpus.language("de")["pretrained"]["letters"]
+    new = [made.task.tgt_dict.index(letter) for letter in letters if letter not in oracle.tokenizer.get_vocab()]
+    model.decoder.output_projection.bias[new] = -1000
+    return model
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_it_starts_as_transformers_own_and_exports_what_it_has_learnt(trainer, public, prepared, family, tmp_path):
     made, corpus = trainer(family, translation_ratio=1), prepared(family)
     oracle, batch = Oracle(public(family), family), batch_of(made.task)
-    assert_scores_are(oracle, made.model, batch, corpus)
-    assert_greedy_is(oracle, made.task, made.model, batch, corpus, 8)
+    assert_scores_are(oracle, model := without_new_letters(made, oracle), batch, corpus)
+    assert_greedy_is(oracle, made.task, model, batch, corpus, 8)
 
     before = our_scores(made.model, batch)
     for _ in range(40):
         made.train_step([batch])
     assert all(found.sum() > before[line].sum() for line, found in our_scores(made.model, batch).items())
-    made.consolidate_optimizer()
-    made.save_checkpoint(str(tmp_path / "a.pt"), {"train_iterator": {"epoch": 1, "iterations_in_epoch": 0}})
-    export = export_model(tmp_path / "a.pt", tmp_path / "model")
+    export = export_model(save_checkpoint(made, tmp_path / "a.pt"), tmp_path / "model")
     assert_scores_are(Oracle(export.root / "transformers", family), made.model, batch, corpus)
     sources = lines(corpus / "text/test.en")[:2]
     ours, converted = (Translator.load(path, beam=1).translate(sources) for path in (tmp_path / "a.pt", export.root))
@@ -124,8 +135,8 @@ def test_the_real_t5_small_is_transformers_own(build, scenes, tmp_path):
     data = {"train": scenes / "train", "valid": scenes / "valid", "tests": {"test": scenes / "test"}}
     corpus = prepare(tmp_path / "corpus", "en", "de", **data, pretrained="google-t5/t5-small").root
     made, oracle = build("pretrained", corpus=corpus, translation_ratio=1), Oracle("google-t5/t5-small", "t5")
-    assert_scores_are(oracle, made.model, batch := batch_of(made.task), corpus)
-    assert_greedy_is(oracle, made.task, made.model, batch, corpus, 12)
+    assert_scores_are(oracle, model := without_new_letters(made, oracle), batch := batch_of(made.task), corpus)
+    assert_greedy_is(oracle, made.task, model, batch, corpus, 12)
 
 
 @pytest.mark.parametrize(
