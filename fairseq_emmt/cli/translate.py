@@ -4,11 +4,15 @@ import logging
 import sys
 from argparse import ArgumentParser, BooleanOptionalAction, Namespace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from fairseq_emmt.cli.fusion import add_plugin_option, load_given_plugin
 from fairseq_emmt.cli.parsing import add_command, add_device_option, given
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.translate.requests import FORMATS
+
+if TYPE_CHECKING:
+    from fairseq_emmt.translate.translator import Translator
 
 logger = logging.getLogger(__name__)
 
@@ -46,34 +50,49 @@ def add_commands(commands: Any) -> None:
     )
     add = parser.add_argument
     add("model", metavar="MODEL", help="an export, a checkpoint, a run folder, a public model, or a.pt:b.pt")
-    add_languages(parser)
-    add_model_options(parser)
+    add_translator_options(parser)
+    add("--format", choices=FORMATS, default="auto", help="auto reads a text as HTML if it has a known tag or entity")
+    add("--json", action="store_true", help="print an object a line, with translation, confidence and flags")
     add("--pretokenized", action="store_true", help="read and write one sentence a line, as the corpus's text/ has")
     add("--images", type=Path, metavar="LIST", help="for --rerank or a fusion model: a file name or `-` for each line")
     add("--image-dir", type=Path, metavar="DIR", help="where those files are (default: beside the list)")
     add_rerank_options(parser)
+    add("--shortlist", action=BooleanOptionalAction, help="faster, but a line's translation depends on its neighbours")
+
+
+def add_translator_options(parser: ArgumentParser) -> None:
+    """Those of every command that loads a translator."""
+    add = parser.add_argument
+    add_languages(parser)
+    add_model_options(parser)
     add_plugin_option(parser)
+    add("--glossary", action="append", metavar="FILE", help="a table of terms; an empty translation keeps the term")
+    add("--memory", action="append", metavar="DATA", help="approved translations, which are used as they are")
     add("--beam", type=int, metavar="N", help="default: 5")
     add("--length-penalty", "--lenpen", type=float, metavar="X", help="above 1 favours longer output (default: 1)")
-    add("--shortlist", action=BooleanOptionalAction, help="faster, but a line's translation depends on its neighbours")
     add("--threads", type=int, metavar="N", help="default: 1 for CTranslate2, and torch's own for fairseq")
     add_device_option(parser, "cpu")
 
 
+def load_translator(args: Namespace, model: str) -> "Translator":
+    from fairseq_emmt.translate.translator import Translator
+
+    load_given_plugin(args)
+    names = "source_lang target_lang corpus subword_model pretokenized glossary memory"
+    names += " beam length_penalty shortlist threads device"
+    return Translator.load(model, **given(args, *(name for name in [*names.split(), *RERANK_OPTIONS] if name in args)))
+
+
 def _translate(args: Namespace) -> None:
     from fairseq_emmt.translate.stream import translate_stream
-    from fairseq_emmt.translate.translator import Translator
 
     if args.rerank and args.images is None:
         raise InputError("--rerank needs --images LIST, with an image or `-` for each line")
-    search = given(args, "beam", "length_penalty", "shortlist", "threads", "device", *RERANK_OPTIONS)
-    load_given_plugin(args)
-    model = given(args, "source_lang", "target_lang", "corpus", "subword_model", "pretokenized")
-    translator = Translator.load(args.model, **model, **search)
+    translator = load_translator(args, args.model)
     if translator.needs_images and args.images is None:
         raise InputError(f"{args.model} translates with an image; give --images LIST, with one for each line")
     if args.images is not None and not translator.needs_images:
         logger.warning(f"{args.model} reads no image, so --images changes nothing without --rerank")
     source: Any = sys.stdin.buffer
     target: Any = getattr(sys.stdout.buffer, "raw", sys.stdout.buffer)  # a buffer would repeat a failed write at exit
-    translate_stream(translator, source, target, "standard input", args.images, args.image_dir)
+    translate_stream(translator, source, target, "standard input", args.images, args.image_dir, args.format, args.json)

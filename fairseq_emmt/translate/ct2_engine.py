@@ -16,6 +16,7 @@ from fairseq_emmt.translate.search import (
     FORCED_SENTENCES,
     GREEDY_MARGIN,
     NO_SHORTLIST,
+    REPEAT_PIECES,
     Images,
     Output,
     Pieces,
@@ -48,13 +49,20 @@ class CT2Engine:
         )  # shared, or else source and target
         self.target_ids = {piece: number for number, piece in enumerate(self.target_vocabulary)}
 
-    def translate(self, sources: Sequence[Pieces], images: Images = None) -> list[Output]:
-        found = self._decode(sources, self._search.beam)
-        if self._search.beam > 1:
+    def translate(self, sources: Sequence[Pieces], images: Images = None, repeats: bool = True) -> list[Output]:
+        found = self._decode(sources, self._search.beam, repeats=repeats)
+        if self._search.beam > 1 and repeats:
             unlikely = [position for position, best in enumerate(found) if best.log_probability < -GREEDY_MARGIN]
             for position, greedy in zip(unlikely, self._decode([sources[n] for n in unlikely], 1), strict=True):
                 found[position] = rescue(found[position], greedy)
         return found
+
+    def scores(self, sources: Sequence[Pieces], targets: Sequence[Pieces], images: Images = None) -> list[np.ndarray]:
+        forced = [[*self._prefix, *target] for target in targets]
+        results = self._model.score_batch(
+            self._framed(sources), forced, max_batch_size=FORCED_SENTENCES, max_input_length=0
+        )
+        return [np.array(result.log_probs[-len(target) - 1 :]) for result, target in zip(results, targets, strict=True)]
 
     def complete(self, sources: Sequence[Pieces], prefixes: Sequence[Pieces], images: Images = None) -> list[Output]:
         return self._decode(sources, 1, prefixes)
@@ -73,11 +81,16 @@ class CT2Engine:
                 table -= table.max(1, keepdims=True)
                 yield table - np.log(np.exp(table).sum(1, keepdims=True))
 
+    def _framed(self, sources: Sequence[Pieces]) -> list[Pieces]:
+        return [[*self._before, *source, *self._after] for source in sources]
+
     def _run(self, sources: Sequence[Pieces], prefixes: list[Pieces], **options: Any) -> list[Any]:
-        framed = [[*self._before, *source, *self._after] for source in sources]
+        framed = self._framed(sources)
         return self._model.translate_batch(framed, prefixes if any(prefixes) else None, max_input_length=0, **options)
 
-    def _decode(self, sources: Sequence[Pieces], beam: int, prefixes: Sequence[Pieces] = ()) -> list[Output]:
+    def _decode(
+        self, sources: Sequence[Pieces], beam: int, prefixes: Sequence[Pieces] = (), repeats: bool = True
+    ) -> list[Output]:
         pending: dict[int, tuple[ctranslate2.AsyncTranslationResult, int]] = {}
         for batch, limit in length_batches(sources, self._max_length, BATCH_SENTENCES * (1 + 3 * bool(prefixes))):
             results = self._run(
@@ -89,6 +102,7 @@ class CT2Engine:
                 return_scores=True,
                 max_decoding_length=limit + len(self._prefix),
                 use_vmap=self._shortlist and not prefixes,
+                no_repeat_ngram_size=0 if repeats else REPEAT_PIECES,
                 asynchronous=True,
             )
             pending |= {position: (result, limit) for position, result in zip(batch, results, strict=True)}

@@ -19,6 +19,7 @@ from fairseq_emmt.formats.exports import CHECKPOINT, Export
 from fairseq_emmt.translate.search import (
     FORCED_SENTENCES,
     NO_SHORTLIST,
+    REPEAT_PIECES,
     Images,
     Output,
     Pieces,
@@ -55,15 +56,19 @@ class FairseqEngine:
         register()
         return cls([Checkpoint(export.checked(CHECKPOINT)).translator(dictionaries)], search)
 
-    def translate(self, sources: Sequence[Pieces], images: Images = None) -> list[Output]:
+    def translate(self, sources: Sequence[Pieces], images: Images = None, repeats: bool = True) -> list[Output]:
         outputs: dict[int, Output] = {}
         for batch, limit in length_batches(sources, self._max_length, BATCH_SENTENCES):
             net_input = self._net_input(sources, batch, images)
-            found = self._decode(net_input, self._search.beam, limit)
-            if self._search.beam > 1:
+            found = self._decode(net_input, self._search.beam, limit, repeats=repeats)
+            if self._search.beam > 1 and repeats:
                 found = list(map(rescue, found, self._decode(net_input, 1, limit)))
             outputs.update(zip(batch, found, strict=True))
         return [outputs[position] for position in range(len(sources))]
+
+    def scores(self, sources: Sequence[Pieces], targets: Sequence[Pieces], images: Images = None) -> list[np.ndarray]:
+        tables = zip(targets, self.distributions(sources, targets, images), strict=True)
+        return [table[range(len(table)), [*map(self._target.index, [*target, "</s>"])]] for target, table in tables]
 
     def complete(self, sources: Sequence[Pieces], prefixes: Sequence[Pieces], images: Images = None) -> list[Output]:
         outputs: dict[int, Output] = {}
@@ -100,13 +105,20 @@ class FairseqEngine:
         return {name: tensor.to(self._device) for name, tensor in net_input.items()}
 
     def _decode(
-        self, net_input: dict[str, Any], beam: int, limit: int, prefixes: Sequence[Pieces] = ()
+        self, net_input: dict[str, Any], beam: int, limit: int, prefixes: Sequence[Pieces] = (), repeats: bool = True
     ) -> list[Output]:
         def output(found: dict[str, Any], given: int) -> Output:
             pieces = [self._target[token] for token in found["tokens"][:-1].tolist()]
             return Output(len(pieces) < limit, float(found["score"] - found["positional_scores"][:given].sum()), pieces)
 
-        generator = SequenceGenerator(self._models, self._target, beam, max_len_b=limit, normalize_scores=False)
+        generator = SequenceGenerator(
+            self._models,
+            self._target,
+            beam,
+            max_len_b=limit,
+            normalize_scores=False,
+            no_repeat_ngram_size=0 if repeats else REPEAT_PIECES,
+        )
         forced = self._tokens(self._target, prefixes, False) if prefixes else None
         beams = BatchedSearch.replacing(generator).generate(
             self._models, {"net_input": net_input}, prefix_tokens=forced

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.translate.checks import is_copy, words_of
 from fairseq_emmt.translate.models import need_torch
 from fairseq_emmt.translate.search import Engine, Images, Output, Pieces
 
@@ -20,7 +21,6 @@ _PER_POSITION = 4
 _MAX_COST = 8.0  # how much less likely than the translation's own a branch's first piece may be, in nats
 # Wordings of one meaning differ by up to about 2 in the scorer's logit. What goes beyond that counts six times.
 _NOISE, _BOOST = 2.0, 5.0
-_COPIED_SHARE = 0.8
 _WORD = re.compile(r"[^\W\d_]{4,}")
 
 
@@ -118,5 +118,4 @@ def _long_words(text: str) -> set[str]:
 
 
 def _is_copy(source: str, text: str) -> bool:
-    known, words = (re.findall(r"\w+", one.casefold()) for one in (source, text))
-    return sum(map(set(known).__contains__, words)) >= _COPIED_SHARE * len(words)
+    return is_copy(words_of(source), words_of(text))

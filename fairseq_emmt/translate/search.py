@@ -15,6 +15,7 @@ MAX_THREADS = 256
 # An output may have 3n + 200 pieces for a source of n. Only a model that fails to end a sentence gets that far.
 LENGTH_FACTOR, LENGTH_MARGIN = 3, 200
 _LENGTH_STEP = 32
+REPEAT_PIECES = 3
 GREEDY_MARGIN = math.log(10)
 NO_SHORTLIST = "this model has no shortlist, so all its vocabulary is searched; `emmt export --shortlist` looks for one"
 
@@ -57,8 +58,11 @@ class Engine(Protocol):
     target_vocabulary: list[str]
     target_ids: dict[str, int]
 
-    def translate(self, sources: Sequence[Pieces], images: Images = None) -> list[Output]:
-        """The best output."""
+    def translate(self, sources: Sequence[Pieces], images: Images = None, repeats: bool = True) -> list[Output]:
+        """The best output. Without `repeats`, no run of `REPEAT_PIECES` comes twice in it."""
+
+    def scores(self, sources: Sequence[Pieces], targets: Sequence[Pieces], images: Images = None) -> list[np.ndarray]:
+        """The log-probabilities (length + 1,) of a target's pieces, and of `</s>`."""
 
     def complete(self, sources: Sequence[Pieces], prefixes: Sequence[Pieces], images: Images = None) -> list[Output]:
         """The greedy output that begins with a prefix, and the log-probability of what follows that."""

@@ -1,6 +1,8 @@
 """Translating a stream of lines in bounded memory."""
 
+import json
 import logging
+import re
 from collections.abc import Iterator
 from io import BufferedIOBase
 from pathlib import Path
@@ -10,7 +12,8 @@ from tqdm import tqdm
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.text import decode_lines
-from fairseq_emmt.translate.translator import MAX_CHARACTERS, TooLong, Translator
+from fairseq_emmt.translate.requests import Request, Result
+from fairseq_emmt.translate.translator import MAX_CHARACTERS, Translator, flag_summary
 
 logger = logging.getLogger(__name__)
 
@@ -18,7 +21,7 @@ _BLOCK_BYTES = 1 << 16
 _MAX_LINE_BYTES = 4 * MAX_CHARACTERS
 _LINES_WITH_IMAGES = 64
 
-_Block = tuple[list[str], list[Path | None] | None]
+_Block = tuple[list[str], list[Path | None]]
 
 
 def translate_stream(
@@ -28,28 +31,39 @@ def translate_stream(
     name: str,
     image_list: Path | None = None,
     image_folder: Path | None = None,
+    format: str = "auto",
+    as_json: bool = False,
 ) -> None:
     """Write one line for each line of `source`. One that is too long is left empty, and refused at the end.
 
     `name` is for messages. `image_list` names files in `image_folder`, which is by default its own.
     """
-    blocks: Iterator[_Block] = ((lines, None) for lines in line_blocks(source, name))
+    blocks: Iterator[_Block] = ((lines, [None] * len(lines)) for lines in line_blocks(source, name))
     if image_list is not None and translator.needs_images:
         blocks = _with_images(source, name, image_list, image_folder or image_list.parent)
-    done = too_long = 0
+    done, failed, flagged, first = 0, 0, 0, None
     for lines, images in blocks:
-        try:
-            outputs = translator.translate(lines, images=images, name=name, first_line=done + 1)
-        except TooLong as error:
-            logger.error(error)
-            outputs, too_long = error.translations, too_long + len(error.problems)
-        data = "".join(f"{output}\n" for output in outputs).encode()
+        results = translator.run(Request(line, image, format) for line, image in zip(lines, images, strict=True))
+        for result in results:
+            done, failed, flagged = done + 1, failed + bool(result.error), flagged + bool(result.flags)
+            first = first or ((done, result) if result.flags else None)
+            if result.error:
+                logger.error(f"{name}, line {done}: {result.error}")
+        data = "".join(f"{_line(result, as_json)}\n" for result in results).encode()
         while data:  # an unbuffered file may take only a part, and fails at the next write
             data = data[target.write(data) :]
         target.flush()
-        done += len(lines)
-    if too_long:
-        raise InputError(f"{name}: {too_long:,} of {done:,} lines were too long, and are empty in the output")
+    if first and not as_json:
+        logger.warning(f"{flag_summary(name, flagged, done, *first)}. --json gives each line's flags")
+    if failed:
+        raise InputError(f"{name}: {failed:,} of {done:,} lines were too long, and are empty in the output")
+
+
+def _line(result: Result, as_json: bool) -> str:
+    if not as_json:
+        return re.sub(r"\r?\n", " ", result.translation)  # a memory's translation may have several lines
+    content = {"translation": result.translation, "confidence": round(result.confidence, 3), "flags": result.flags}
+    return json.dumps(content | ({"error": result.error} if result.error else {}), ensure_ascii=False)
 
 
 def _with_images(source: BufferedIOBase, name: str, image_list: Path, folder: Path) -> Iterator[_Block]:

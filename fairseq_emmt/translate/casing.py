@@ -1,0 +1,48 @@
+"""ALL CAPS and Title Case, which a model reads as ordinary case, since that is what it has learnt from."""
+
+from collections.abc import Callable
+
+import regex
+
+from fairseq_emmt.translate.sentences import ABBREVIATION
+
+_WORD = regex.compile(r"\p{LC}[\p{LC}\p{M}]*(?:['’]\p{LC}+)?")
+_AFTER_ABBREVIATION = regex.compile(rf"(?<={ABBREVIATION.pattern}){_WORD.pattern}")
+NOUNS_HAVE_CAPITALS = ("de", "lb")
+
+
+def case_of(text: str, language: str) -> str:
+    """`upper`, `title` or `plain`. A title may leave its short words in lower case."""
+    words = _WORD.findall(text)
+    if text.replace("ß", "").isupper() and sum(map(len, words)) > 1:
+        return "upper"
+    capitals = sum(word[0].isupper() for word in words)
+    small = [word for word in words if word[0].islower()]
+    if language in NOUNS_HAVE_CAPITALS:
+        return "title" if capitals > 2 and not small else "plain"
+    return "title" if capitals > max(1, len(small)) and all(len(word) < 5 for word in small) else "plain"
+
+
+def ordinary_case(text: str, case: str, language: str, pieces: Callable[[str], int]) -> str:
+    """Each word in the case that takes the model fewest pieces, which is the one that it has seen most."""
+
+    def usual(match: regex.Match) -> str:
+        word = match[0]
+        if word[0].islower() or (case != "upper" and not word.istitle() and "'" not in word):
+            return word  # iPhone, USB
+        if language == "en" and regex.match(r"I\b", word):
+            return word.capitalize()
+        lower = word.replace("I", "ı").replace("İ", "i").lower() if language in ("tr", "az") else word.lower()
+        return min(lower, word[0] + lower[1:], word, key=pieces)
+
+    if case == "plain":
+        return _AFTER_ABBREVIATION.sub(usual, text) if ". " in text else text
+    return capitalized(_WORD.sub(usual, text))
+
+
+def capitalized(text: str) -> str:
+    return text[:1].title() + text[1:] if text[:2].islower() else text
+
+
+def upper(text: str, language: str) -> str:
+    return (text.replace("i", "İ") if language in ("tr", "az") else text).upper()

@@ -1,0 +1,52 @@
+"""The letters that a model writes as `<unk>`, as t5-small does with Ä and Ö, put back by the target's dictionary."""
+
+import itertools
+from collections.abc import Container, Iterable
+from functools import cached_property
+from typing import Any
+
+import regex
+
+UNKNOWN = "\ufffd"
+
+_GAPPED = regex.compile(rf"[\p{{L}}{UNKNOWN}]*{UNKNOWN}[\p{{L}}{UNKNOWN}]*")
+_MAX_GAPS = 2  # in one word
+
+
+class Letters:
+    def __init__(self, language: str, pieces: Iterable[str]) -> None:
+        self._language, self._pieces = language, pieces
+
+    def restore(self, text: str) -> str:
+        """`UNKNOWN` stays where the rest of the word does not decide the letter."""
+        text = text.replace("<unk>", UNKNOWN)
+        return _GAPPED.sub(lambda match: self._word(match[0]), text) if UNKNOWN in text else text
+
+    def _word(self, word: str) -> str:
+        gaps = word.count(UNKNOWN)
+        if gaps == len(word) or gaps > _MAX_GAPS or not self._missing:
+            return word
+        known = {}
+        for letters in itertools.product(self._missing, repeat=gaps):
+            filled = word.replace(UNKNOWN, "{}").format(*letters)
+            # A compound is not in the dictionary, but the word that it begins with is.
+            lengths = range(max(word.rindex(UNKNOWN) + 1, 2), len(word) + 1)
+            known[filled] = max((n for n in lengths if filled[:n].lower() in self._dictionary), default=0)
+        best = [filled for filled, length in known.items() if length == max(known.values()) > 0]
+        if len({filled.lower() for filled in best}) != 1:
+            return word
+        return max(best, key=lambda filled: filled.isupper() if word[1:].isupper() else filled.islower())
+
+    @cached_property
+    def _dictionary(self) -> Any:
+        from spellchecker import SpellChecker
+
+        known = self._language in SpellChecker.languages()
+        return SpellChecker(self._language).word_frequency if known else None
+
+    @cached_property
+    def _missing(self) -> list[str]:
+        """The language's letters that the model lacks."""
+        own: Container[str] = set("".join(self._pieces))
+        letters = (form for letter in getattr(self._dictionary, "letters", ()) for form in (letter, letter.upper()))
+        return sorted({letter for letter in letters if len(letter) == 1 and letter.isalpha() and letter not in own})
