@@ -8,11 +8,11 @@ from typing import Any, Optional
 from fairseq.models import ARCH_MODEL_REGISTRY
 from fairseq.tasks import register_task
 
+from fairseq_emmt.core.augment import Augment, Placeholders
 from fairseq_emmt.core.init_from import InitFrom
 from fairseq_emmt.core.options import option
 from fairseq_emmt.core.pairs import BothDirections
 from fairseq_emmt.core.sets import SERVES, named_sets, new_set_command
-from fairseq_emmt.core.stand_ins import StandIns
 from fairseq_emmt.core.task import Part
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.fast.step import TunedOptions, TunedTask
@@ -41,6 +41,7 @@ class MultitaskConfig(ReconstructionConfig):
     )
     both_directions: bool = option("also train on every pair reversed, as a first stage before fine-tuning", False)
     stand_ins: bool = option("learn to copy the symbols by which `emmt translate` carries numbers and names", False)
+    augment: bool = option("also learn titles, single words, other letter cases and a glossary's terms", False)
 
 
 @dataclass
@@ -136,7 +137,12 @@ class MultitaskTranslationTask(EMMTTask):
             )
         if cfg.train_subset in cfg.valid_subset.split(","):
             raise InputError("--valid-subset cannot be the training split, which holds both tasks")
-        parts = {BothDirections: cfg.both_directions, StandIns: cfg.stand_ins, Rebuilding: self.rebuilds}
+        parts = {
+            BothDirections: cfg.both_directions,
+            Placeholders: cfg.stand_ins,
+            Augment: cfg.augment,
+            Rebuilding: self.rebuilds,
+        }
         return [part(self) for part, on in parts.items() if on]
 
     def data_settings(self) -> dict[str, Any]:
