@@ -9,7 +9,7 @@ from fairseq_emmt.compat import boot
 if TYPE_CHECKING:
     from fairseq_emmt.translate.translator import Translator as Translator
 
-__version__ = "0.1.0"
+__version__ = "0.3.0"
 
 
 def register() -> None:

@@ -72,11 +72,12 @@ def _user_dir_by_name(execute: _Execute, module: Any) -> None:
     module.import_user_module = import_user_module
 
 
-_REPAIRS: dict[str, Callable[[_Execute, Any], None]] = {"fairseq.utils": _user_dir_by_name}
-if sys.version_info >= (3, 11):
-    _REPAIRS["hydra.conf"] = _hashable_configs
-    _REPAIRS["fairseq.dataclass.configs"] = _hashable_configs
-    _REPAIRS["fairseq.models.transformer.transformer_config"] = _hashable_configs
+_REPAIRS: dict[str, Callable[[_Execute, Any], None]] = {
+    "fairseq.utils": _user_dir_by_name,
+    "hydra.conf": _hashable_configs,
+    "fairseq.dataclass.configs": _hashable_configs,
+    "fairseq.models.transformer.transformer_config": _hashable_configs,
+}
 if sys.version_info >= (3, 12):
     _REPAIRS["hydra.core.plugins"] = _plugin_scan
 

@@ -3,7 +3,7 @@
 import difflib
 import os
 import re
-import sys
+import tomllib
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
@@ -12,11 +12,6 @@ from typing import Any
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.text import read_lines
-
-if sys.version_info >= (3, 11):
-    import tomllib
-else:
-    import tomli as tomllib
 
 MAX_FILE_BYTES = 1 << 20
 

@@ -25,7 +25,6 @@ def checkpoint(toy, tmp_path_factory):
     return folder / "checkpoint_last.pt"
 
 
-@pytest.mark.skipif(sys.version_info < (3, 11), reason="fairseq imports as it is")
 def test_fairseq_does_not_import_without_the_hook():
     code = (
         "import sys; sys.meta_path[:] = [f for f in sys.meta_path if not hasattr(f, 'repairs_fairseq')]; import hydra"
