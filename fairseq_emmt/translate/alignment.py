@@ -35,7 +35,8 @@ def align(draft: Draft, attempt: Attempt, setting: Setting, score: Score | None)
     """`score` gives the log-probabilities of each target's pieces. Without it, only spans and word order count."""
     source, target = (list(_WORD.finditer(text)) for text in (draft.text, attempt.text))
     links = np.zeros((len(source), len(target)))
-    erasable = [number for number, word in enumerate(source) if word[0][0].isalnum()]
+    unseen = set(MASK.findall(draft.text)) - set(attempt.text)
+    erasable = [number for number, word in enumerate(source) if word[0][0].isalnum() or word[0] in unseen]
     if score is not None and erasable:
         groups = np.array_split(erasable, min(len(erasable), _MAX_ERASURES))
         lost = _losses(draft, attempt, setting, source, target, groups, score)  # (groups, target words)

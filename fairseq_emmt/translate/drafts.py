@@ -12,9 +12,10 @@ from typing import NamedTuple
 import regex
 
 from fairseq_emmt.core.tokenizer import STAND_INS, Tokenizer
+from fairseq_emmt.formats.text import squeeze
 from fairseq_emmt.translate import casing, checks
 from fairseq_emmt.translate.letters import UNKNOWN, Letters
-from fairseq_emmt.translate.protectors.quantities import ALONE, WHOLE, Quantities
+from fairseq_emmt.translate.protectors.quantities import ALONE, UNSIGNED, WHOLE, Quantities
 from fairseq_emmt.translate.search import Output
 from fairseq_emmt.translate.segments import MASK, Sentence, mask, unmask
 from fairseq_emmt.translate.vocabulary import Vocabulary
@@ -22,7 +23,9 @@ from fairseq_emmt.translate.vocabulary import Vocabulary
 _RIVAL_MARGIN = 3.0  # how much less likely than the best a sound output of the same beam may be, in nats
 _TITLE_WORDS = 7
 _NUMBER = regex.compile(r"\d+(?:[.,]\d+)*")
-_GLUED = regex.compile(r"(?<=[\p{Latin}\p{Cyrillic}\p{Greek}])")
+_JOIN = "\ufffb"
+_ENDING = regex.compile(r"(?:s|st|nd|rd|th|x)\b")
+_LETTER = regex.compile(rf"[\p{{Latin}}\p{{Cyrillic}}\p{{Greek}}\d{STAND_INS}]")
 
 
 class Setting(NamedTuple):
@@ -64,7 +67,7 @@ class Draft:
         self._cased = not (setting.pretokenized or vocabulary.tokenizer.settings["lowercase"])
         self.text, self._case = sentence.text, "plain"
         if self._cased:
-            self._case = casing.case_of(self.text, language)
+            self._case = casing.case_of(self._with_terms(), language)
             self.text = casing.ordinary_case(self.text, self._case, language, vocabulary.count)
         self._forms = [self._forms_of(number) for number in range(len(sentence.spans))]
         self.best: Attempt | None = None
@@ -75,10 +78,15 @@ class Draft:
     def words(self) -> str:
         """What there is to translate. A term that stands alone in its plain form is not."""
         spans = self.sentence.spans
-        if not spans or (len(self.text) == 1 and spans[0].hint == spans[0].target):
-            return self.text * (not spans)
-        text = regex.sub(f"(?<={MASK.pattern})x(?={MASK.pattern})", "", self.text)
-        terms = [own if span.kind == "term" else " " for span, own in zip(spans, self.sentence.originals, strict=True)]
+        return "" if spans and len(self.text) == 1 and spans[0].hint == spans[0].target else self._with_terms()
+
+    def _with_terms(self) -> str:
+        """The text with its terms, and without its other spans."""
+        if not self.sentence.spans:
+            return self.text
+        text = regex.sub(f"(?<={MASK.pattern})x(?={MASK.pattern})", "", self.text)  # 10x20
+        pairs = zip(self.sentence.spans, self.sentence.originals, strict=True)
+        terms = [original if span.kind == "term" else " " for span, original in pairs]
         return MASK.sub(lambda match: terms[unmask(match[0])], text)
 
     def _forms_of(self, number: int) -> list[str]:
@@ -101,7 +109,8 @@ class Draft:
 
             def hide(run: regex.Match) -> str:
                 self._hidden.append((placeholder := next(free), run[0]))
-                return " " * bool(_GLUED.match(text, run.start())) + placeholder
+                before, after = _touches(text, *run.span())
+                return " " * before + placeholder + " " * after
 
             text = regex.sub(rf"[{masks}](?:(?:[ ,;:/–-]{{0,3}}|x)[{masks}])*", hide, text)
         if self._forms:
@@ -156,6 +165,7 @@ class Draft:
 
     def _reveal(self, text: str) -> str:
         """Each placeholder is put back once. One that the model made up is no text."""
+        public = r"|(?<![A-Z])X\d+" if self._hidden and self._setting.vocabulary.carrying == "public" else ""
         waiting = list(self._hidden)
 
         def reveal(match: regex.Match) -> str:
@@ -163,11 +173,14 @@ class Draft:
             if number is None:
                 return match[0] if match[2] in self.sentence.plain and match[2] not in STAND_INS else ""
             masks = waiting.pop(number)[1]
-            glued = _GLUED.match(self.text, self.text.index(masks)) and _GLUED.match(text, match.start())
-            return masks if glued else match[1] + masks
+            start = self.text.index(masks)
+            # It touches a word where the source's does, as in "jacket™". Elsewhere it would become another span.
+            left, right = _touches(self.text, start, start + len(masks))
+            before, after = _touches(text, *match.span(2))
+            return " " * (bool(match[1] or before) and not left) + masks + (_JOIN if right else " " * after)
 
-        public = r"|(?<![A-Z\d])X\d+" if waiting and self._setting.vocabulary.carrying == "public" else ""
-        return regex.sub(f"( ?)([{STAND_INS}]{public})", reveal, text).strip()
+        text = regex.sub(f"( ?)([{STAND_INS}]{public})", reveal, text) if self._hidden or not text.isprintable() else text
+        return squeeze(text.replace(f"{_JOIN} ", "").replace(_JOIN, ""))
 
     def _claim(self, number: int, attempt: Attempt) -> bool:
         """Mask the model's wording of a span. A value that it merely copied is written in the target's notation."""
@@ -177,7 +190,7 @@ class Draft:
             attempt.written[number] = match[0]
         elif span.kind != "term":
             before, after = (r"(?<!\p{Latin})" * original[0].isalnum(), r"(?!\p{Latin})" * original[-1].isalnum())
-            before, after = before + ALONE * original[0].isdigit(), after + WHOLE * original[-1].isdigit()
+            before, after = before + (ALONE + UNSIGNED) * original[0].isdigit(), after + WHOLE * original[-1].isdigit()
             match = regex.search(f"(?i){before}{regex.escape(original)}{after}", attempt.text)
         if match:
             attempt.text = attempt.text[: match.start()] + mask(number) + attempt.text[match.end() :]
@@ -217,9 +230,16 @@ class Draft:
                 written = casing.upper(written, self._setting.languages[1])
             elif first and match.start() == 0 and self.sentence.plain[:1].isupper():
                 written = casing.capitalized(written)
-            return written.translate(entities).replace(" ", span.space if escape else " ", 1)
+            written = written.translate(entities)
+            return regex.sub(r"\s", span.space, written, count=1) if span.space and escape else written
 
         if self._case == "upper" and not attempt.approved:
             text = casing.upper(text, self._setting.languages[1])
         text = text.translate(entities) if entities else text
         return MASK.sub(span_text, text) if self.sentence.spans else text
+
+
+def _touches(text: str, start: int, end: int) -> tuple[bool, bool]:
+    """Whether a word stands right before a stretch, and right after it. An ending, as in "{n}th", is no word."""
+    before, after = _LETTER.match(text[start - 1 : start]), _LETTER.match(text, end)
+    return bool(before), bool(after and not _ENDING.match(text, end))

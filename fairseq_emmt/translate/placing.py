@@ -55,15 +55,24 @@ class Tags:
         for number, gap, clings in self._found:
             after = target[gap][0] if gap < len(target) else len(text)
             place = max(position, after if clings else target[gap - 1][1] if gap else 0)
-            parts += [words(text[position:place], position == 0), self._marks[number].raw]
+            parts += [words(text[position:place], position == 0), self._marks[number].raw + " " * self._is_apart(number)]
             position = max(place, after) if self._marks[number].space else place
         return "".join([*parts, words(text[position:], position == 0)])
+
+    def _is_apart(self, number: int) -> bool:
+        """Whether it is the last of some marks with a space on both sides, as an icon has."""
+        offset, following = self._marks[number].offset, self._marks[number + 1 : number + 2]
+        return self._source[offset - 1 : offset + 1] == "  " and all(mark.offset > offset for mark in following)
 
     def _outermost(self, first: int, end: int, depth: int) -> list[tuple[int, int | None]]:
         """The marks from `first` to `end` that are inside no pair, each with its partner."""
         found = []
         while first < end:
-            found.append((first, closing := self._marks[first].closed_by if depth < MAX_DEPTH else None))
+            mark = self._marks[first]
+            closing = mark.closed_by if depth < MAX_DEPTH else None
+            if closing and not self._source[mark.offset : self._marks[closing].offset].strip():
+                closing = None  # it is round no word
+            found.append((first, closing))
             first = (closing or first) + 1
         return found
 
@@ -105,9 +114,9 @@ class Tags:
         source, target, text = self._source, self._alignment.target, self._text
         if start == 0 and end == len(source) and free[low:high].all():
             return low, high
-        if not source[start:end].strip() or not free.any():
-            self.sure &= not source[start:end].strip()
-            return (low, low) if start == 0 else (high, high)
+        if not free.any():
+            self.sure = False
+            return high, high
         best, first, last, total, begun = -np.inf, 0, 0, 0.0, low
         for word in range(low, high):  # the run with the greatest sum
             if not free[word]:

@@ -44,12 +44,12 @@ _ADDRESSES = [
 _CHOICE = regex.compile(r"\{\s*\w+\s*,\s*(?:plural|select|selectordinal)\s*,")
 
 _TAIL = rf"(?:[-/.:](?:{_ALNUM}*\d{_ALNUM}*+|[A-Z]{{1,4}}(?!{_ALNUM})))*+"
+_PREFIX = r"(?:[A-Z]{1,8}-|(?!(?i:mid|pre|top|post|over|sub)-)[A-Za-z]{1,4}-(?=\d))"
 _CODES = [
     # B52, XK-4471, ab-200 and snake_case, but not mid-1980s or under-18
-    rf"(?:[A-Z]{{1,8}}-|(?!(?i:mid|pre|top|post|over|sub)-)[A-Za-z]{{1,4}}-(?=\d))*"
-    rf"(?:(?<=-)\d|[A-Za-z]++\d|_*+[A-Za-z\d]++_++[A-Za-z\d]){_ALNUM}*+{_TAIL}",
+    rf"(?:{_PREFIX}+\d|{_PREFIX}*(?:[A-Za-z]++\d|_*+[A-Za-z\d]++_++[A-Za-z\d])){_ALNUM}*+{_TAIL}",
     r"(?:\+\d{1,3}[ -]?(?:\(\d+\) ?)?|\(\d{3}\) ?)\d{2,}(?:[ -]\d{2,})++|\+\d{7,}",  # telephone numbers
-    rf"(?<![.,:])(?:0\d{_ALNUM}*+(?![.,:]\d)|\d++(?:-\d++){{2,}}|\d++-[A-Z]{{1,3}}(?!\p{{Latin}}|-\p{{Latin}})){_TAIL}",
+    rf"(?<![.,:]|\d[\s'’])(?:0\d{_ALNUM}*+(?![.,:]\d)|\d++(?:-\d++){{2,}}|\d++-[A-Z]{{1,3}}(?!\p{{Latin}}|-\p{{Latin}})){_TAIL}",
 ]
 _SYMBOL = r"[\p{S}\p{No}\p{Co}\p{Emoji_Presentation}†‡•]"
 
@@ -105,8 +105,9 @@ class Unreadable:
 
     def find(self, text: str) -> Iterator[Span]:
         if not self._can_read(text.replace(TAG, "").replace(TAKEN, "")):
-            found = (match for match in self._WORD.finditer(text) if not self._can_read(match[0]))
-            yield from (Span(match.start(), match.end(), "foreign", readable=False) for match in found)
+            marked = self._WORD.sub(lambda word: (" " if self._can_read(word[0]) else "x") * len(word[0]), text)
+            for run in regex.finditer("x+", marked):
+                yield Span(run.start(), run.end(), "foreign", readable=False)
 
 
 class Names:

@@ -23,7 +23,7 @@ MEASURES = {
     "power-watt": "W", "power-kilowatt": "kW", "electric-volt": "V", "frequency-hertz": "Hz",
     "digital-kilobyte": "kB", "digital-megabyte": "MB", "digital-gigabyte": "GB", "digital-terabyte": "TB",
 }  # fmt: skip
-# These inflect and join other words too freely ("a 3-year-old") to be written by rule.
+# These inflect and join other words so freely ("dreijährig") that only another unit in their place is wrong.
 DURATIONS = [f"duration-{name}" for name in "second minute hour day week month year".split()]
 CURRENCIES = {"$": "USD", "€": "EUR", "£": "GBP", "¥": "JPY", "₹": "INR", "₩": "KRW", "₽": "RUB", "₺": "TRY"}
 _SCALE = regex.compile(r"0\s?([\p{L}\p{M}]+)")

@@ -14,6 +14,7 @@ from fairseq_emmt.translate.protectors.spans import Span
 from fairseq_emmt.translate.sentences import ordinal_mark
 
 ALONE = r"(?<!\d[.,:/]?)"  # before a number of the output, which must not be the end of another
+UNSIGNED = r"(?<!(?<![^\s(])[-−–])"
 WHOLE = r"(?![.,:/]?\d)"
 
 _DIGIT = regex.compile(r"[\d\p{No}]")
@@ -22,7 +23,7 @@ _JOIN = f"(?:{SPACE}|-)?"
 # "Bluetooth 5.0" and "section 3.2" are names, and have a point in every language.
 _LABEL = regex.compile(r"(?:\b(?i:version|section|chapter|figure|fig|step|v)\.?|\w\p{Lu}\w*|\w \p{Lu}\w+) $")
 _MINUS = "(?:[-−–]|(?i:minus) )"
-_SIGNS = {None: r"(?<!(?<![^\s(])[-−–])", "+": r"(?:\+|(?i:plus) )"}
+_SIGNS = {None: UNSIGNED, "+": r"(?:\+|(?i:plus) )"}
 _DECADES = {"de": "er", "en": "s"}
 _RANGE = regex.compile(r" ?[-–—x×] ?| (?i:to|through|and|or|by|bis|und|oder|à|et|a|y|e|tot|до|и) ")
 
@@ -89,10 +90,10 @@ class Quantities:
             written = target.amount(written, match["money"])
         elif match["symbol"]:
             written += f"{match['gap'] or ''}{match['symbol']}"
-        elif unit in MEASURES:
-            written = target.measure(number, written, unit)
+        elif unit in DURATIONS and match["gap"] == "-":
+            end = match.start("gap")  # "a 3-year-old" cannot be written by rule
         elif unit:
-            end = match.start("gap")
+            written = target.measure(number, written, unit)
         written = f"{match['bound'] or ''}{match['sign'] or ''}{written}"
         accepts = partial(self._accepts, match, number, grouped, unit, written)
         return Span(start, end, "value", written, accepts, wording=bool(match["suffix"]))
@@ -106,8 +107,8 @@ class Quantities:
             wording += _JOIN + stems({*self._names(unit), *MEASURES[unit].split()})
         sign = _SIGNS.get(match["sign"], _MINUS)
         bound = f"{regex.escape(match['bound'].strip())}{SPACE}?" if match["bound"] else ""
-        own = rf"{_SIGNS[None]}{regex.escape(written)}{WHOLE}(?!\p{{Latin}})"
-        pattern = f"{ALONE}(?:{bound}{sign}{wording}|{own})"
+        own = rf"{UNSIGNED}{regex.escape(written)}{WHOLE}(?!\p{{Latin}})"
+        pattern = f"{ALONE}(?:{own}|{bound}{sign}{wording})"
         if unit in DURATIONS:
             others = (name for other in [*MEASURES, *DURATIONS] if other != unit for name in self._names(other))
             pattern += f"(?!{_JOIN}{stems(others)})"
@@ -131,7 +132,9 @@ class Quantities:
 
     def spells(self, text: str, digits: str) -> bool:
         """Whether a source has in words the number that its translation has in `digits`."""
-        words = [word for ordinal in (False, True) for word in self._source.words(self._target.read(digits), ordinal)]
+        if not digits.isdecimal() or len(digits) > 7:
+            return False
+        words = [word for ordinal in (False, True) for word in self._source.words(Decimal(digits), ordinal)]
         return bool(regex.search(rf"(?<!\p{{Latin}})(?i:{either(words)})", text))
 
 

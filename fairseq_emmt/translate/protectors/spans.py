@@ -22,7 +22,7 @@ class Span:
     decorative: bool = False  # at the edge of a sentence, it is no part of that
     sequence: object = None  # spans of one sequence keep their order
     flag: str = ""
-    space: str = " "  # how the source spelt the one between a number and its unit
+    space: str = ""  # the entity that stands between a number and its unit
 
 
 class Protector(Protocol):

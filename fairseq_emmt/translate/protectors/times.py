@@ -36,14 +36,14 @@ class Times:
 
     def find(self, text: str) -> Iterator[Span]:
         for match in self._pattern.finditer(text) if _DIGIT.search(text) else ():
-            hour, minute = int(match["hour"]) % 24, int(match["minute"] or 0)
-            if match["half"]:
+            hour, minute, half = int(match["hour"]) % 24, int(match["minute"] or 0), match.groupdict().get("half")
+            if half:
                 crosses_noon = hour % 12 > int(match["until"] or hour) % 12  # "9 to 5 pm"
-                hour = hour % 12 + 12 * ((match["half"] in "pP") != crosses_noon)
+                hour = hour % 12 + 12 * ((half in "pP") != crosses_noon)
                 written = dates.format_time(datetime.time(hour, minute), "short", locale=self._target)
             else:  # which may as well be a score or a duration
                 written = f"{match['hour']}:{minute:02}"
-            sure = bool(match["half"]) or not 1 <= hour <= 12
+            sure = bool(half) or not 1 <= hour <= 12
             yield Span(
                 match.start(), match.end(), "value", written, partial(self._accepts, hour, minute, sure, written)
             )
