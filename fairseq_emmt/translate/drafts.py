@@ -179,7 +179,9 @@ class Draft:
             before, after = _touches(text, *match.span(2))
             return " " * (bool(match[1] or before) and not left) + masks + (_JOIN if right else " " * after)
 
-        text = regex.sub(f"( ?)([{STAND_INS}]{public})", reveal, text) if self._hidden or not text.isprintable() else text
+        text = (
+            regex.sub(f"( ?)([{STAND_INS}]{public})", reveal, text) if self._hidden or not text.isprintable() else text
+        )
         return squeeze(text.replace(f"{_JOIN} ", "").replace(_JOIN, ""))
 
     def _claim(self, number: int, attempt: Attempt) -> bool:

@@ -77,4 +77,4 @@ def test_a_repeated_sentence_is_searched_once_and_a_bad_text_costs_no_other():
 
 def test_sentences_are_spaced_as_the_target_has_it():
     assert scripted(lambda _: "犬。", ("en", "ja"))("A dog. A cat.").translation == "犬。犬。"
-    assert scripted(lambda _: "Dog.", ("ja", "en"))("ab。cd。").translation == "Dog. Dog."
+    assert scripted(lambda _: "Dog.", ("ja", "en"))("Ab。Cd。").translation == "Dog. Dog."

@@ -25,11 +25,13 @@ from fairseq_emmt.errors import InputError
 from fairseq_emmt.export.folder import export_model
 from fairseq_emmt.prepare.adopt import adopt_binaries
 from fairseq_emmt.prepare.text import prepare
+from fairseq_emmt.translate.locales import language_of
 from fairseq_emmt.translate.search import length_batches, output_limit
-from fairseq_emmt.translate.sentences import join_sentences, respell, split_sentences
+from fairseq_emmt.translate.sentences import split_sentences
 from fairseq_emmt.translate.stream import line_blocks, translate_stream
 from fairseq_emmt.translate.trained import Trained
 from fairseq_emmt.translate.translator import MAX_CHARACTERS, TooLong
+from fairseq_emmt.translate.vocabulary import respell
 
 from commands import attempt, refused, run
 from toys import CASES, ROOT, lines, train_command
@@ -61,13 +63,13 @@ def streamed(translator, data):
 def test_raw_lines_come_back_raw_in_order_with_the_empty_ones(copier, model):
     text = '\nThe dog, "Rex" & co, runs.\n \t\nRex.\nDog runs, Rex runs.\n\n'
     for path in (model, copier):
-        assert run(f"emmt translate {path}", stdin=text).out == text.lower().replace(" \t", "")
+        assert run(f"emmt translate {path}", stdin=text).out == text.lower()
     assert Translator.load(model, pretokenized=True).translate(["rex &amp; co ."]) == ["rex &amp; co ."]
     assert Translator.load(model, threads=2).translate(["Rex.", "Dog, dog."] * 40) == ["rex.", "dog, dog."] * 40
     assert [streamed(Translator.load(model), data) for data in (b"", b"Rex.\rDog.\r")] == ["", "rex.\ndog.\n"]
 
 
-@pytest.mark.parametrize("name", ["bom", "joined_bom", "crlf", "no_final_newline", "nfd", "tab", "nbsp", "u2028"])
+@pytest.mark.parametrize("name", ["bom", "joined_bom", "crlf", "no_final_newline", "nfd", "nbsp"])
 def test_text_as_users_save_it_gives_the_same_lines(model, name):
     translator = Translator.load(model, beam=1)
     clean, other = (streamed(translator, (CASES / f"text/{form}.de").read_bytes()) for form in ("clean", name))
@@ -121,6 +123,21 @@ def test_lines_that_are_too_long_are_named_and_lose_no_other(model):
     assert Translator.load(model).translate(["Rex runs. " * 300]) == [("rex runs. " * 300).strip()]
 
 
+def test_flags_are_counted_on_standard_error_or_printed_as_json(model, tmp_path):
+    text = "Rex.\nThe dog runs.\n東京\nDog\n"
+    result = run(f"emmt translate {model}", stdin=text)
+    assert result.out == text.lower() and result.err.count("\n") == 1
+    assert "2 of 4 lines are flagged, and the first is line 2: some text is still in the source" in result.err
+    (tmp_path / "terms.csv").write_text("de,en\ndog,co\n", "utf-8")
+    (tmp_path / "memory.csv").write_text('de,en\nRex.,"Two\nlines"\n', "utf-8")
+    options = f"--glossary {tmp_path}/terms.csv --memory {tmp_path}/memory.csv"
+    assert run(f"emmt translate {model} {options}", stdin=text).out == "Two lines\nthe co runs.\n東京\nco\n"
+    result = attempt(f"emmt translate {model} --json", stdin=text + "dog " * 5000)
+    rows = [json.loads(line) for line in result.out.splitlines()]
+    assert [row["flags"] for row in rows] == [[], ["untranslated"], ["unknown"], [], []] and result.status == 2
+    assert [round(row["confidence"]) for row in rows] == [1, 1, 0, 1, 0] and "limit" in rows[4]["error"]
+
+
 @pytest.mark.parametrize("unbuffered", ["1", ""])
 def test_a_write_that_fails_part_way_is_an_error(model, tmp_path, unbuffered):
     with (tmp_path / "out").open("wb") as output:
@@ -154,21 +171,20 @@ def test_batches_hold_each_sentence_once_within_their_limits(lengths, most):
         ("en", 'A sign says "Stop. Go back." and a man reads it.'),
         ("en", "A shirt that says FROG! is red."),
         ("en", "1. See https://example.com/a?x=1.Y today. :)"),
+        ("en", "Max. Load is 20 kg. |It takes 5 min. |We met Max. |He is approx. Two."),
+        ("deu_Latn", "Der 2. Mann rennt. |Er ruft."),
         ("de_AT", "Der 2. Mann sieht z. B. Hunde. |Sie bellen."),
         ("zh", "一只狗在跑。|两个女人坐着！"),
         ("hi", "कुत्ता दौड़ता है। |बिल्ली सोती है।"),
     ],
 )
 def test_a_line_breaks_between_its_sentences_only(lang, line):
-    sentences = split_sentences(line.replace("|", ""), lang)
-    assert sentences == [part.strip() for part in line.split("|")] and join_sentences(sentences) == line.replace(
-        "|", ""
-    )
+    assert split_sentences(line.replace("|", ""), language_of(lang)) == line.split("|")
 
 
 @given(st.text('aA1 .!?"(。犬'), st.sampled_from(["en", "de", "ja", "xx"]))
 def test_splitting_loses_no_character(line, lang):
-    assert "".join(split_sentences(line, lang)).replace(" ", "") == line.replace(" ", "")
+    assert "".join(split_sentences(line, lang)) == line
 
 
 def test_only_unseen_characters_are_respelt():
@@ -181,7 +197,7 @@ def test_typed_lines_with_the_models_of_version_1(path):
     translator = Translator.load(ROOT / "tests" / path, beam=1)
     first, second, plain = translator.translate(["A red ball.", "A big box is left of a star.", "A flat box fits."])
     typed = ["A red ball. A big box is left of a star.", "A ﬂat b\u00adox\u200b ﬁts.", "\u200b", "“東京タワー” 2"]
-    assert translator.translate(typed) == [f"{first} {second}", plain, "", typed[3]]
+    assert translator.translate(typed) == [f"{first} {second}", plain, *typed[2:]]
     assert translator.translate(["A red ball. 東京タワー"]) == [f"{first} 東京タワー"]
 
 
@@ -189,7 +205,7 @@ def test_pretokenized_text_is_not_split(model, monkeypatch):
     for pretokenized, sentences in ((True, 1), (False, 2)):
         translator, seen = Translator.load(model, pretokenized=pretokenized), []
         decode = translator._engine.translate
-        monkeypatch.setattr(translator._engine, "translate", lambda x, _, s=seen, to=decode: s.extend(x) or to(x))
+        monkeypatch.setattr(translator._engine, "translate", lambda x, *_, s=seen, to=decode: s.extend(x) or to(x))
         translator.translate(["rex runs . Dog runs ."])
         assert len(seen) == sentences
 

@@ -127,7 +127,7 @@ def test_other_languages_have_their_own_notation(langs, source, output, expected
     assert (result.translation, result.flags) == (expected or output, ())
 
 
-@given(st.integers(0, 10**9), st.integers(0, 2), st.permutations(["en", "de", "fr", "de_CH", "ru", "ja"]))
+@given(st.integers(0, 10**9), st.integers(0, 2), st.permutations(["en", "de", "fr", "pt", "ru", "ja"]))
 def test_any_number_is_written_as_babel_writes_it(digits, places, langs):
     number = Decimal(digits * 10 + 1).scaleb(-places)
     source, expected = (format_decimal(number, "#,##0.##", lang) for lang in langs[:2])

@@ -46,7 +46,7 @@ class Notation:
     def __init__(self, locale: Locale) -> None:
         self.locale = locale
         self.decimal, self.group = numbers.get_decimal_symbol(locale), numbers.get_group_symbol(locale)
-        typed = {self.group, self.group.replace("’", "'"), "\u202f", "\u2009"}
+        typed = {self.group, *("’'" if self.group in "’'" else ""), "\u202f", "\u2009"}
         self._group = SPACE if self.group.isspace() else either(typed)
 
     @property
