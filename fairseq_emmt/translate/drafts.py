@@ -92,7 +92,7 @@ class Draft:
     def _forms_of(self, number: int) -> list[str]:
         """What the model is to read in a span's place, try by try. After these comes a placeholder."""
         span, vocabulary = self.sentence.spans[number], self._setting.vocabulary
-        if not span.readable or (vocabulary.carrying == "taught" and not span.wording):
+        if {"public": not span.readable, "taught": not span.wording, None: False}[vocabulary.carrying]:
             return []
         original = self.sentence.originals[number]
         if span.kind == "term" and self._case != "plain":
@@ -230,7 +230,7 @@ class Draft:
             written = attempt.written.get(number, span.target)
             if span.kind == "term" and self._case == "upper":
                 written = casing.upper(written, self._setting.languages[1])
-            elif first and match.start() == 0 and self.sentence.plain[:1].isupper():
+            elif first and match.start() == 0 and self._cased and self.sentence.plain[:1].isupper():
                 written = casing.capitalized(written)
             written = written.translate(entities)
             return regex.sub(r"\s", span.space, written, count=1) if span.space and escape else written

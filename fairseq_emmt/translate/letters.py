@@ -14,13 +14,26 @@ _MAX_GAPS = 2  # in one word
 
 
 class Letters:
-    def __init__(self, language: str, pieces: Iterable[str]) -> None:
-        self._language, self._pieces = language, pieces
+    """`added` are those that the model was given when it was tuned. It has seen so few that it may mix them up."""
+
+    def __init__(self, language: str, pieces: Iterable[str], added: str = "") -> None:
+        self._language, self._pieces, self._added = language, pieces, "".join(filter(str.isalpha, added))
 
     def restore(self, text: str) -> str:
         """`UNKNOWN` stays where the rest of the word does not decide the letter."""
         text = text.replace("<unk>", UNKNOWN)
+        if any(letter in text for letter in self._added):
+            text = regex.sub(rf"\p{{L}}*[{self._added}]\p{{L}}*", lambda match: self._respelt(match[0]), text)
         return _GAPPED.sub(lambda match: self._word(match[0]), text) if UNKNOWN in text else text
+
+    def _respelt(self, word: str) -> str:
+        if self._dictionary is None or len(word) < 2 or word.lower() in self._dictionary:
+            return word
+        others = (
+            word.replace(old, new) for old in self._added for new in self._added if old.isupper() == new.isupper()
+        )
+        known = {other for other in others if other.lower() in self._dictionary}
+        return known.pop() if len(known) == 1 else word
 
     def _word(self, word: str) -> str:
         gaps = word.count(UNKNOWN)

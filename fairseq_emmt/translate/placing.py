@@ -55,10 +55,8 @@ class Tags:
         for number, gap, clings in self._found:
             after = target[gap][0] if gap < len(target) else len(text)
             place = max(position, after if clings else target[gap - 1][1] if gap else 0)
-            parts += [
-                words(text[position:place], position == 0),
-                self._marks[number].raw + " " * self._is_apart(number),
-            ]
+            raw = self._marks[number].raw + " " * self._is_apart(number)
+            parts += [words(text[position:place], position == 0), raw]
             position = max(place, after) if self._marks[number].space else place
         return "".join([*parts, words(text[position:], position == 0)])
 

@@ -65,7 +65,7 @@ class Translator:
         glossary: Glossary | None = None,
         memory: Memory | None = None,
     ) -> None:
-        source, target = model.tokenizers
+        source, target = self.tokenizers = model.tokenizers
         self.languages = source.lang, target.lang
         self.needs_images = model.pictures is not None or reranker is not None
         self._engine, self._memory, self._step = model.engine, memory or Memory([]), _STEP * (search.threads or 1)
@@ -91,7 +91,9 @@ class Translator:
         self._segmenter = (
             None if pretokenized else Segmenter([*filter(None, protectors)], languages[0] if splits else None)
         )
-        letters = Letters(languages[1], model.engine.target_vocabulary)
+        letters = Letters(
+            languages[1], model.engine.target_vocabulary, target.settings.get("pretrained", {}).get("letters", "")
+        )
         self._decoder = Decoder(
             model, Setting(vocabulary, target, languages, letters, quantities, pretokenized), reranker
         )

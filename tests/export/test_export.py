@@ -6,6 +6,7 @@ import os
 import re
 import shutil
 from argparse import Namespace
+from collections import Counter
 from pathlib import Path
 from random import Random
 
@@ -21,6 +22,7 @@ from fairseq_emmt.errors import InputError
 from fairseq_emmt.export import shortlist
 from fairseq_emmt.export.folder import export_model
 from fairseq_emmt.formats.runs import Run, Training
+from fairseq_emmt.translate.requests import Request
 
 from commands import refused, run
 from toys import ROOT, contents, generate_command, lines, stamps
@@ -173,7 +175,7 @@ def test_a_diverged_checkpoint_is_refused_as_such(toy, tmp_path):
     assert list(tmp_path.iterdir()) == [path]
 
 
-def test_a_runaway_is_named_and_its_length_is_its_own(toy, tmp_path, caplog):
+def test_a_runaway_is_cut_at_its_own_length_and_a_second_search_cannot_repeat_itself(toy, tmp_path):
     state = load_checkpoint(path := untrained(toy, tmp_path / "loop.pt", **PRE_NORM))
     state["model"]["decoder.layer_norm.weight"][:] = 0
     state["model"]["decoder.layer_norm.bias"][:] = 1
@@ -182,9 +184,14 @@ def test_a_runaway_is_named_and_its_length_is_its_own(toy, tmp_path, caplog):
     save_checkpoint(state, path)
     found = []
     for model in (path, export_model(path, tmp_path / "model").root):
-        caplog.clear()
-        found.append(Translator.load(model, beam=2).translate(["", "a ball", "a ball " * 20]))
-        assert re.findall(r"line (\d): a runaway.* (\d+) subwords", caplog.text) == [("2", "296"), ("3", "392")]
+        requests = [Request("a ball"), Request("a ball " * 20)]
+        cut = Translator.load(model, beam=2, pretokenized=True).run(requests)
+        assert [result.flags for result in cut] == [("runaway",)] * 2
+        assert len(cut[0].translation) / len(cut[1].translation) == pytest.approx(296 / 392, rel=0.01)
+        found.append([result.translation for result in cut])
+        engine = Translator.load(model, beam=2)._engine
+        (again,) = engine.translate([["▁a"]], repeats=False)
+        assert max(Counter(zip(again.pieces, again.pieces[1:], again.pieces[2:], strict=False)).values()) == 1
     assert found[0] == found[1] and (model / "ctranslate2").is_dir()
 
 

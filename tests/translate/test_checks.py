@@ -4,6 +4,7 @@ import pytest
 
 from fairseq_emmt.translate.letters import Letters
 from fairseq_emmt.translate.requests import Request
+from fairseq_emmt.translate.search import Output
 
 from scripted import ALPHABET, scripted
 
@@ -47,6 +48,10 @@ def test_a_missing_letter_is_restored_where_its_word_decides_it(written, expecte
     assert Letters("xx", ALPHABET).restore(written) == written.replace("<unk>", "\ufffd")
 
 
+def test_two_letters_that_tuning_added_are_not_mixed_up():
+    assert Letters("de", ALPHABET, "ÄÖ<").restore("Öngste um Özil, Öl und Ärzte") == "Ängste um Özil, Öl und Ärzte"
+
+
 @pytest.mark.parametrize(
     ("source", "output", "flags"),
     [
@@ -78,3 +83,13 @@ def test_a_repeated_sentence_is_searched_once_and_a_bad_text_costs_no_other():
 def test_sentences_are_spaced_as_the_target_has_it():
     assert scripted(lambda _: "犬。", ("en", "ja"))("A dog. A cat.").translation == "犬。犬。"
     assert scripted(lambda _: "Dog.", ("ja", "en"))("Ab。Cd。").translation == "Dog. Dog."
+
+
+def test_a_runaway_is_searched_again_before_it_is_flagged():
+    def search(sources, images, repeats):
+        ends = not repeats and "▁dog" in sources[0]
+        return [Output(ends, 0.0, ["▁Ein", "▁Hund", "."] if ends else ["▁Ein"] * 50)]
+
+    (translate := scripted()).engine.translate = search
+    assert (translate("A dog.").translation, translate("A dog.").flags) == ("Ein Hund.", ())
+    assert translate("A cat.").flags == ("runaway",)

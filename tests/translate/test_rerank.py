@@ -77,8 +77,8 @@ def test_both_engines_branch_alike_and_score_each_branch_in_full(family, trained
         langs = {"source_lang": "en", "target_lang": "de"}
         paths = [public(family), export_model(public(family), tmp_path / "model", **langs).root]
     translators = [Translator.load(path, **langs) for path in paths]
-    sources = [translators[0]._source.encode(line) for line in lines(scenes / "test.en")[:3]]
-    targets = [translators[0]._target.encode(line) for line in lines(scenes / "test.de")[:3]]
+    sources = [translators[0].tokenizers[0].encode(line) for line in lines(scenes / "test.en")[:3]]
+    targets = [translators[0].tokenizers[1].encode(line) for line in lines(scenes / "test.de")[:3]]
     found = []
     for engine in (translator._engine for translator in translators):
         tables = engine.distributions(sources, targets)
@@ -102,9 +102,9 @@ def test_both_engines_branch_alike_and_score_each_branch_in_full(family, trained
 def test_the_picture_chooses_and_only_where_there_is_one(engine, trained, exported, name_matcher, tmp_path):
     path = exported if engine == "ctranslate2" else trained / "checkpoint_last.pt"
     source, translator = ["A red ball is above a box."] * 4, Translator.load(path)
-    (plain,), pieces = translator.translate(source[:1]), [translator._source.encode(source[0])]
+    (plain,), pieces = translator.translate(source[:1]), [translator.tokenizers[0].encode(source[0])]
     (others,) = branches(translator._engine, pieces, translator._engine.translate(pieces), None)
-    words = {word for output in others for word in translator._target.decode(output.pieces).split()}
+    words = {word for output in others for word in translator.tokenizers[1].decode(output.pieces).split()}
     words = sorted(word for word in words if word.isalpha() and word not in plain + source[0])[:3]
     images = [*(tmp_path / f"{word}.png" for word in words), None]
     for image in images[:3]:

@@ -12,8 +12,9 @@ from scripted import scripted
 LITERALS = (
     r"""
     %s %d %5.2f %lld %@ %1$s %(name)s %<name>s %{name} %NAME% %1 {} {0} {name} {name!r:>8} {{name}} {{{name}}} ${name}
-    $name #{name} :name *|FNAME|* [[name]] <name> <0> `ls` \n https://example.org/wiki/Bank_(river) www.example.com/?a=1&b=2
-    example.com example.com:80/a info@example.com @name #summer IMG_4266.jpg README.md docs/a.txt /usr/bin/env C:\a\b.txt
+    $name #{name} :name *|FNAME|* [[name]] <name> <0> `ls` \n https://example.org/wiki/Bank_(river)
+    www.example.com/?a=1&b=2 example.com example.com:80/a info@example.com @name #summer IMG_4266.jpg README.md
+    docs/a.txt /usr/bin/env C:\a\b.txt
     XK-4471 ab-200 B52 4K 007 007-210 4471-XK 1.2.3 snake_case 12-345-678 東京 🙂 👩‍👩‍👧 naïve ™
 """.split()
     + ["{{ a.b | f: 'x. Y' }}", "{% if a > b %}", "<%= name %>", "{n, number, ::percent}", "+1 555-010-1234"]

@@ -120,7 +120,7 @@ def test_lines_that_are_too_long_are_named_and_lose_no_other(model):
     with pytest.raises(TooLong, match="line 2") as error:
         Translator.load(model).translate(text[:3])
     assert error.value.translations == ["rex.", "", "dog."]
-    assert Translator.load(model).translate(["Rex runs. " * 300]) == [("rex runs. " * 300).strip()]
+    assert Translator.load(model).translate(["Rex runs. " * 300]) == ["rex runs. " * 300]
 
 
 def test_flags_are_counted_on_standard_error_or_printed_as_json(model, tmp_path):
