@@ -15,10 +15,11 @@ def add_commands(commands: Any) -> None:
         _export,
         "write a translator as a stock fairseq checkpoint and a CTranslate2 model",
         "export checkpoints/checkpoint_best.pt -o model",
-        "export runs/experiment/emmt/seed1 -o model --int8",
+        "export runs/experiment/emmt/seed1 -o model",
+        "export model -o small --int8",
     )
     add = parser.add_argument
-    add("checkpoint", metavar="CHECKPOINT_OR_RUN", help="or a public model")
+    add("checkpoint", metavar="CHECKPOINT_OR_RUN", help="or a public model, or an export")
     add("-o", "--output", required=True, metavar="MODEL")
     add_languages(parser)
     add_model_options(parser)

@@ -12,6 +12,7 @@ from fairseq import models
 from fairseq_emmt.core.checkpoint import Checkpoint, restore_model
 from fairseq_emmt.core.task import Part
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.formats.exports import CHECKPOINT, Export
 from fairseq_emmt.formats.files import hash_file
 
 logger = logging.getLogger(__name__)
@@ -40,7 +41,7 @@ _TRAINING_ONLY = ("filler.", "reconstruction_decoder.")
 
 
 class InitFrom(Part):
-    """The checkpoint is a text-only translator, stock or ours."""
+    """The checkpoint or export is a text-only translator, stock or ours."""
 
     def check(self, args: Namespace, decoded: Sequence[str]) -> None:
         if self.cfg.finetune_from_model:
@@ -48,6 +49,8 @@ class InitFrom(Part):
 
     def start_training(self, args: Namespace) -> None:
         self.path, langs = Path(self.cfg.init_from), self.task.languages
+        if (export := Export.find(self.path)) and not export.is_public:
+            self.path = export.checked(CHECKPOINT)
         if not self.path.is_file():
             raise InputError(f"--init-from {self.path} is not a file; name a checkpoint")
         self.start = Checkpoint(self.path)
@@ -60,14 +63,13 @@ class InitFrom(Part):
 
     def _adapt(self, args: Namespace, saved: Namespace) -> None:
         """Make `args` describe the checkpoint's translator, or refuse them."""
-        kind, ours = (models.ARCH_MODEL_NAME_REGISTRY[a.arch].removeprefix("emmt_") for a in (saved, args))
+        kind, ours = _kind(saved), _kind(args)
         if kind != ours or kind not in _SIZES:
             advice = f"give --arch emmt_{kind}" if kind in _SIZES else "only a Transformer or an LSTM can start EMMT"
             raise InputError(f"{self.path} has --arch {saved.arch}, and this run {args.arch}; {advice}")
         if other := [name for name in _SIZES[kind] if getattr(saved, name) != getattr(args, name)]:
             found = "; ".join(f"{_flag(n)} is {getattr(saved, n)} there and {getattr(args, n)} here" for n in other)
-            options = " ".join(f"{_flag(name)} {getattr(saved, name)}" for name in _SIZES[kind])
-            raise InputError(f"{self.path} has other sizes than this run: {found}. Its own are: {options}")
+            raise InputError(f"{self.path} has other sizes than this run: {found}. Its own are: {size_options(saved)}")
         for name in _SWITCHES[kind]:
             if (value := getattr(saved, name, False)) != getattr(args, name, False):
                 logger.info(f"taking {_flag(name)} = {value} from {self.path}")
@@ -98,6 +100,18 @@ class InitFrom(Part):
                 )
         fresh = dict.fromkeys(name.split(".")[0] for name in result.missing_keys)
         logger.info(f"the translator starts from {self.path}; fresh parts: {', '.join(fresh) or 'none'}")
+
+
+def size_options(saved: Namespace) -> str:
+    """What a run has to be given to start from a checkpoint with these settings, beside its --arch."""
+    names = [*_SIZES[_kind(saved)]]
+    if getattr(saved, "encoder_learned_pos", False) or getattr(saved, "decoder_learned_pos", False):
+        names += ["max_source_positions", "max_target_positions"]
+    return " ".join(f"{_flag(name)} {getattr(saved, name)}" for name in names)
+
+
+def _kind(args: Namespace) -> str:
+    return models.ARCH_MODEL_NAME_REGISTRY[args.arch].removeprefix("emmt_")
 
 
 def _flag(name: str) -> str:

@@ -3,6 +3,7 @@
 import logging
 import shutil
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,7 +14,7 @@ from fairseq_emmt.formats.files import hash_file, hash_value, move_folder, work_
 from fairseq_emmt.formats.meta import write_meta
 from fairseq_emmt.formats.steps import up_to_date
 from fairseq_emmt.translate.locate import find_checkpoint
-from fairseq_emmt.translate.models import check_languages, is_public
+from fairseq_emmt.translate.models import check_languages, is_public, open_trained
 
 logger = logging.getLogger(__name__)
 
@@ -30,24 +31,26 @@ def export_model(
     shortlist: bool = False,
     overwrite: bool = False,
 ) -> Export:
-    """Export a checkpoint, a run folder or a public model. The first four options are as for `Translator.load`."""
-    langs, root = (source_lang, target_lang), Path(output)
-    public = is_public(Path(checkpoint), langs)
-    path = Path(checkpoint) if public else find_checkpoint(Path(checkpoint))
-    files = sorted(filter(Path.is_file, path.glob("*")))
-    origin = hash_value([str(path), langs, *map(hash_file, files)]) if public else hash_file(path)
+    """Export a checkpoint, a run folder, a public model or an export.
+
+    The first four options are as for `Translator.load`.
+    """
+    langs, root, path = (source_lang, target_lang), Path(output), Path(checkpoint)
+    if (earlier := Export.find(path)) and subword_model is not None:
+        raise InputError(f"{path} is an export, which needs no --subword-model")
+    if not (earlier or is_public(path, langs)):
+        path = find_checkpoint(path)
+    origin = model_identity(path, langs)
     subwords = None if subword_model is None else hash_file(Path(subword_model))
     request = {"checkpoint": origin, "subword_model": subwords, "int8": int8, "shortlist": shortlist}
     if (root / META).is_file() and not overwrite:
         return _same_export(root, request)
     refuse_other_files(root, [path, subword_model])
 
-    # These import torch, which a finished export should not wait for.
+    # This imports torch, which a finished export should not wait for.
     from fairseq_emmt.export.convert import write_models
-    from fairseq_emmt.translate.trained import Trained
-    from fairseq_emmt.translate.untouched import Untouched
 
-    trained = Untouched(str(path), langs) if public else Trained(path, corpus, subword_model)
+    trained = open_trained(path, langs, corpus, subword_model)
     check_languages(path, langs, trained.tokenizers)
     languages = {tokenizer.lang: tokenizer.settings for tokenizer in trained.tokenizers}
     target = root.resolve()
@@ -73,9 +76,21 @@ def export_model(
             "files": {file.relative_to(folder).as_posix(): hash_file(file) for file in files},
         }
         write_meta(folder / META, "export", meta, ["fairseq", "ctranslate2", "sentencepiece", "sacremoses"])
+        for file in files:  # safetensors writes its own for their owner alone
+            with suppress(PermissionError):  # some file systems have no permissions
+                shutil.copymode(folder / META, file)
         refuse_other_files(root, [])  # again, since exporting takes a while
         move_folder(folder, target)
     return Export.open(root)
+
+
+def model_identity(path: Path, langs: Sequence[str | None]) -> str:
+    """A hash of an export, a checkpoint, a public model's folder, or its name on the hub."""
+    if export := Export.find(path):
+        return export.identity()
+    if path.is_file():
+        return hash_file(path)
+    return hash_value([str(path), langs, *map(hash_file, sorted(filter(Path.is_file, path.glob("*"))))])
 
 
 def _same_export(root: Path, request: dict[str, Any]) -> Export:

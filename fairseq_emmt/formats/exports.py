@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.formats.files import matches
+from fairseq_emmt.formats.files import hash_value, matches
 from fairseq_emmt.formats.meta import read_meta
 
 META = "export.json"
@@ -32,6 +32,35 @@ class Export:
     def open(cls, root: Path | str) -> "Export":
         root = Path(root)
         return cls(root, read_meta(root / META, "export", _remedy(root), _KEYS))
+
+    @classmethod
+    def find(cls, path: Path | str) -> "Export | None":
+        """The export that `path` is, or is the `model.pt` of."""
+        root = Path(path).parent if Path(path).name == CHECKPOINT else Path(path)
+        return cls.open(root) if (root / META).is_file() else None
+
+    @property
+    def languages(self) -> tuple[str, str]:
+        return self.meta["source_lang"], self.meta["target_lang"]
+
+    @property
+    def is_public(self) -> bool:
+        """Whether its weights are a folder of transformers, and not a `model.pt`."""
+        return self.meta.get("architecture") == TRANSFORMERS
+
+    def identity(self) -> str:
+        """A hash of the model, wherever it lies and however it was converted."""
+        files = {name: sha256 for name, sha256 in self.meta["files"].items() if not name.startswith(CTRANSLATE2)}
+        return hash_value([files, self.languages, self.meta["languages"], self.meta.get("carrying")])
+
+    def tokenizer_states(self) -> list[dict[str, Any]]:
+        """The arguments of the source's and the target's `Tokenizer`."""
+        path = self.subword_model()
+        model = {"model": path and path.read_bytes(), "origin": path}
+        return [{"lang": lang, "settings": self.meta["languages"][lang], **model} for lang in self.languages]
+
+    def dictionary_files(self) -> list[Path]:
+        return [self.checked(f"dict.{lang}.txt") for lang in self.languages]
 
     def checked(self, name: str) -> Path:
         """The path of a file or a folder of the export, provided that it is unchanged."""

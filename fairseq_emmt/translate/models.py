@@ -36,25 +36,29 @@ def check_languages(path: Path, langs: Sequence[str | None], tokenizers: Sequenc
 def open_model(path: Path, langs: Sequence[str | None], corpus: Any, subword_model: Any, search: Search) -> Model:
     if is_public(path, langs):
         need_torch(f"the public model {path}")
-        from fairseq_emmt.translate.untouched import Untouched
-
-        return _from_trained([Untouched(str(path), langs)], search)
-    root = path.parent if path.name == CHECKPOINT else path
-    if (root / META).is_file():
+        return _from_trained([open_trained(path, langs, corpus, subword_model)], search)
+    if export := Export.find(path):
         if corpus is not None or subword_model is not None:
-            raise InputError(f"{root} is an export, which needs no --corpus or --subword-model")
-        return _from_export(Export.open(root), search, use_fairseq=path != root)
+            raise InputError(f"{export.root} is an export, which needs no --corpus or --subword-model")
+        return _from_export(export, search, use_fairseq=path != export.root)
     paths = [path] if path.exists() else [Path(part) for part in str(path).split(os.pathsep) if part]
     for member in paths or [path]:
         if not member.exists():
             advice = "; for a public model of that name, give its languages with -s and -t"
             raise InputError(f"{member} does not exist{advice * (member == path)}")
-        if (member / META).is_file():
-            raise InputError(f"{member} is an export, and an ensemble is made of checkpoints or run folders")
-    need_torch(f"{path} has no {META}, so it is not an export, and")
-    from fairseq_emmt.translate.trained import Trained
+    need_torch("an ensemble" if len(paths) > 1 else f"{path} has no {META}, so it is not an export, and")
+    return _from_trained([open_trained(member, langs, corpus, subword_model) for member in paths], search)
 
-    return _from_trained([Trained(member, corpus, subword_model) for member in paths], search)
+
+def open_trained(path: Path, langs: Sequence[str | None], corpus: Any, subword_model: Any) -> Any:
+    """One model as torch runs it: a `Trained`."""
+    from fairseq_emmt.translate.exported import Exported
+    from fairseq_emmt.translate.trained import Trained
+    from fairseq_emmt.translate.untouched import Untouched
+
+    if is_public(path, langs):
+        return Untouched(str(path), langs)
+    return Exported(export, corpus) if (export := Export.find(path)) else Trained(path, corpus, subword_model)
 
 
 def _from_trained(members: Sequence[Any], search: Search) -> Model:
@@ -79,11 +83,8 @@ def _text_handling(trained: Any) -> list[Any]:
 
 
 def _from_export(export: Export, search: Search, use_fairseq: bool) -> Model:
-    meta = export.meta
-    langs, limits = (meta["source_lang"], meta["target_lang"]), meta["max_positions"]
-    settings, subwords = [meta["languages"][lang] for lang in langs], export.subword_model()
-    model = None if subwords is None else subwords.read_bytes()
-    tokenizers = [Tokenizer(langs[0], settings[0], model, subwords), Tokenizer(langs[1], settings[1], model, subwords)]
+    meta, limits = export.meta, export.meta["max_positions"]
+    tokenizers = [Tokenizer(**state) for state in export.tokenizer_states()]
     engine: Engine
     if use_fairseq or meta["ctranslate2"] is None:
         need_torch(f"{export.root / CHECKPOINT}")
