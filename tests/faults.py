@@ -5,6 +5,9 @@ import functools
 import os
 import resource
 import signal
+import threading
+import time
+from pathlib import Path
 
 
 def _is_open(descriptor, name):
@@ -97,3 +100,14 @@ def fit_batches_of(sentences, seen, from_update=0):
         return stock(task, sample, model, criterion, optimizer, update_num, ignore_grad)
 
     Task.train_step = train_step
+
+
+def kill_when_found(pattern):
+    """SIGKILL the command alone, as soon as such a file is in its folder."""
+
+    def watch():
+        while not any(Path().glob(pattern)):
+            time.sleep(0.02)
+        os.kill(os.getpid(), signal.SIGKILL)
+
+    threading.Thread(target=watch, daemon=True).start()

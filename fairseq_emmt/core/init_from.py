@@ -25,7 +25,7 @@ def _both(*names: str) -> list[str]:
 _SHARING = ["share_all_embeddings", "share_decoder_input_output_embed"]
 # Sizes must be given as the checkpoint has them. Switches are taken from it, since fairseq cannot turn one off.
 _SIZES = {
-    "transformer": [*_both("embed_dim", "ffn_embed_dim", "layers", "attention_heads"), "decoder_output_dim"],
+    "transformer": _both("embed_dim", "ffn_embed_dim", "layers", "attention_heads"),
     "lstm": [*_both("embed_dim", "hidden_size", "layers"), "decoder_out_embed_dim"],
 }
 _SWITCHES = {
@@ -33,7 +33,7 @@ _SWITCHES = {
         *_both("normalize_before", "learned_pos"),
         *_SHARING,
         *"activation_fn layernorm_embedding no_scale_embedding no_token_positional_embeddings".split(),
-        *"no_decoder_final_norm cross_self_attention".split(),
+        *"no_decoder_final_norm cross_self_attention decoder_output_dim".split(),
     ],
     "lstm": [*_SHARING, "encoder_bidirectional", "decoder_attention"],
 }

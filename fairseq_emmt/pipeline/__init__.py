@@ -1,1 +1,1 @@
-"""`emmt train`: from a table to an exported translator, by the ordinary steps."""
+"""`emmt train`: `plan.py` lists the stages that a request calls for, and `run.py` does those that are not done."""

@@ -1,14 +1,21 @@
-"""A vocabulary, a model and a schedule that suit the amount of data, and the time that they will take."""
+"""A vocabulary, a model and a schedule that suit the amount of data."""
 
 import math
-import time
+from typing import NamedTuple
+
+from fairseq_emmt.training.options import Options
 
 _COMMON = "--task emmt_multitask --criterion label_smoothed_cross_entropy --lr-scheduler linear_epochs"
 # From this many pairs on: layers, width, dropout, and tokens a batch.
 _SCRATCH = {0: (2, 128, 0.25, 1000), 10_000: (4, 128, 0.15, 2000), 100_000: (4, 256, 0.1, 4000)}
-_SENTENCES = 32  # in a batch of a public model
-_IMAGE_FLOP = 1.5e11  # to detect an image's boxes and extract their vectors
-_EFFICIENCY = 0.5  # of training, against one large product
+
+
+class Amount(NamedTuple):
+    """The training pairs, the tokens of all their sources, and those of the longest sentence on either side."""
+
+    pairs: int
+    tokens: int
+    longest: int = 0
 
 
 def holdout(pairs: int) -> int:
@@ -19,53 +26,67 @@ def subwords(captions: int) -> str:
     return f"bpe:{min(16_000, max(500, 100 * round(0.67 * math.sqrt(captions))))}"
 
 
-def _scratch_size(pairs: int) -> tuple[int, int, float, int]:
-    return _SCRATCH[max(least for least in _SCRATCH if least <= pairs)]
-
-
-def scratch_weights(pairs: int, vocabulary: int) -> int:
-    layers, width, _, _ = _scratch_size(pairs)
-    return width * (20 * width * layers + vocabulary)
-
-
-def scratch_options(pairs: int, tokens: int) -> str:
-    """`tokens` is the number in all the translations."""
-    layers, width, dropout, batch = _scratch_size(pairs)
-    epochs = min(60, round(30 * (2000 / pairs) ** 0.235))
-    batch = max(250, min(batch, tokens // 20))  # the fewest pairs still need some hundred updates
-    warm_up = max(1, min(1000, epochs * tokens // batch // 7))
-    return (
-        f"{_COMMON} --arch emmt_transformer --encoder-layers {layers} --decoder-layers {layers} "
-        f"--encoder-embed-dim {width} --encoder-ffn-embed-dim {2 * width} --encoder-normalize-before "
-        f"--decoder-normalize-before --dropout {dropout} --attention-dropout 0 --activation-dropout 0 --stand-ins "
-        f"--label-smoothing 0.1 --optimizer muon --adam-betas '(0.9, 0.98)' --weight-decay 0.1 --lr 0.004 "
-        f"--max-tokens {batch} --warmup-updates {warm_up} --max-epoch {epochs}"
+def from_nothing(amount: Amount, own: Options) -> Options:
+    """Here and below, the user's `own` options are laid over the result, and warm-up is chosen to suit them."""
+    layers, width, _, _ = _scratch_size(amount)
+    model = (
+        f"--arch emmt_transformer --encoder-layers {layers} --decoder-layers {layers} --encoder-embed-dim {width} "
+        f"--encoder-ffn-embed-dim {2 * width} --encoder-normalize-before --decoder-normalize-before"
     )
+    return _with_muon(Options.parse(model), amount, own, 1)
 
 
-def pretrained_options(pairs: int, family: str) -> str:
+def from_export(model: Options, amount: Amount, own: Options) -> Options:
+    """For a model that was trained from nothing, which should keep what it knows."""
+    return _with_muon(model, amount, own, 0.5)
+
+
+def from_public(family: str, amount: Amount, own: Options) -> Options:
     """T5's weights are ten to a hundred times as large as the other families', and so take a larger rate."""
-    epochs = 4 if pairs < 1000 else 2
-    warm_up = max(1, min(500, epochs * pairs // _SENTENCES // 12))
-    return (
-        f"{_COMMON} --arch emmt_pretrained --optimizer adam --weight-decay 0.01 --clip-norm 1 "
-        f"--lr {0.0005 if family in ('t5', 'mt5') else 0.00005} --batch-size {_SENTENCES} "
-        f"--warmup-updates {warm_up} --max-epoch {epochs}"
+    options = Options.parse(
+        f"{_COMMON} --arch emmt_pretrained --optimizer adam --weight-decay 0.01 --clip-norm 1 --batch-size 32 "
+        f"--lr {0.0005 if family in ('t5', 'mt5') else 0.00005} --max-epoch {4 if amount.pairs < 1000 else 2} "
+        "--save-interval-updates 200"
     )
+    return _warmed_up(options, amount, own, 12, 500)
 
 
-def minutes(weights: int, tokens: int, images: int) -> int:
-    """A rough time for passing `tokens` through `weights` in training and reading `images`, by this machine's speed."""
-    import torch
+def _scratch_size(amount: Amount) -> tuple[int, int, float, int]:
+    return _SCRATCH[max(least for least in _SCRATCH if least <= amount.pairs)]
 
-    from fairseq_emmt.core.device import best_device
 
-    size = 4096 if best_device().type == "cuda" else 768
-    matrix = torch.ones(size, size, device=best_device())
-    seconds = []
-    for _ in range(4):
-        start = time.perf_counter()
-        float((matrix @ matrix)[0, 0])
-        seconds.append(time.perf_counter() - start)
-    speed = 2 * size**3 / min(seconds)
-    return math.ceil((6 * weights * tokens / _EFFICIENCY + _IMAGE_FLOP * images) / speed / 60)
+def _with_muon(model: Options, amount: Amount, own: Options, effort: float) -> Options:
+    """`effort` scales both the rate and the epochs."""
+    _, _, dropout, batch = _scratch_size(amount)
+    epochs = round(effort * min(60, 30 * (2000 / amount.pairs) ** 0.235))
+    # The fewest pairs still need some hundred updates, but fairseq skips a pair that is longer than a batch.
+    batch = max(250, amount.longest, min(batch, amount.tokens // 20))
+    options = Options.parse(
+        f"{_COMMON} --dropout {dropout} --attention-dropout 0 --activation-dropout 0 --stand-ins --label-smoothing 0.1 "
+        f"--optimizer muon --adam-betas '(0.9, 0.98)' --weight-decay 0.1 --lr {0.004 * effort} --max-tokens {batch} "
+        f"--max-epoch {epochs} --save-interval-updates 1000"
+    )
+    return _warmed_up(model | options, amount, own, 7, 1000)
+
+
+def _warmed_up(options: Options, amount: Amount, own: Options, parts: int, most: int) -> Options:
+    """With the first of so many `parts` of the run as its warm-up."""
+    warm_up = max(1, min(most, updates(options | own, amount) // parts))
+    return options | Options.parse(f"--warmup-updates {warm_up}")
+
+
+def updates(options: Options, amount: Amount) -> int:
+    """About how many a run has, not counting padding or the second task."""
+    limits = ((amount.tokens, options.number("--max-tokens")), (amount.pairs, options.number("--batch-size")))
+    batches = max((total / limit for total, limit in limits if limit > 0), default=1)
+    by_epochs = options.number("--max-epoch") * batches / max(1, options.number("--update-freq"))
+    return int(min((limit for limit in (by_epochs, options.number("--max-update")) if limit > 0), default=0))
+
+
+def smaller_batches(options: Options, amount: Amount) -> Options | None:
+    """The same updates, each from twice as many batches of half the size. None if a pair would no longer fit."""
+    least = {"--max-tokens": amount.longest, "--batch-size": 1}
+    halves = {name: int(options.number(name)) // 2 for name in least if name in options}
+    if not (halved := [f"{name} {half}" for name, half in halves.items() if half >= least[name]]):
+        return None
+    return options | Options.parse(" ".join([*halved, f"--update-freq {2 * int(options.number('--update-freq', 1))}"]))

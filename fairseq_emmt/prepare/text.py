@@ -20,6 +20,8 @@ from fairseq_emmt.prepare.binarize import Vocabulary, parse_subwords, save_token
 from fairseq_emmt.prepare.captions import MAX_WORDS, CaptionFiles, find_file, length_fault, read_pairs, refuse_reserved
 from fairseq_emmt.prepare.corpus_writer import check_languages, check_split_name, write_corpus, write_split
 from fairseq_emmt.prepare.holdout import hold_out, unseen, warn_of_overlap
+from fairseq_emmt.prepare.start import own_vocabulary, public_name
+from fairseq_emmt.prepare.wrong_language import refuse_wrong_languages
 
 logger = logging.getLogger(__name__)
 
@@ -56,8 +58,8 @@ def prepare(
 ) -> Corpus:
     """Make a corpus folder. Each split is a table, or the prefix of `.LANG` and `.images` files.
 
-    `untranslated` has the source language alone. `pretrained` is a public model, by hub name or folder, whose subwords
-    are taken in place of `subwords`.
+    `untranslated` has the source language alone. `pretrained` is an export, or a public model by hub name or folder,
+    whose subwords are taken in place of `subwords`.
     """
     langs = (source_lang, target_lang)
     check_languages(langs)
@@ -153,10 +155,13 @@ def _prepare(
 
     def fill(folder: Path) -> dict[str, Any]:
         public = None
-        if "pretrained" in settings:
+        if vocabulary := own_vocabulary(settings.get("pretrained"), langs):
+            languages.update({lang: tokenizer.settings for lang, tokenizer in vocabulary.tokenizers.items()})
+        elif "pretrained" in settings:
             from fairseq_emmt.pretrained.public import PublicModel
 
-            (public := PublicModel(settings["pretrained"])).tokenizers(langs)  # refuses a language before the reading
+            public = PublicModel(public_name(settings["pretrained"], langs))
+            public.tokenizers(langs)  # refuses a language before the reading
         splits = {name: _Split(found, langs, settings, name == "train") for name, found in files.items()}
         if not settings.get("multi30k"):
             for split in splits.values():
@@ -171,10 +176,9 @@ def _prepare(
                 untranslated, Tokenizer(langs[0], languages[langs[0]]), splits, settings
             )
             training[langs[0]] += [pair.source for pair in splits[UNTRANSLATED].pairs]
-        if public is None:
-            vocabulary = Vocabulary.learn(languages, training, settings["subwords"])
-        else:
+        if public is not None:
             vocabulary = Vocabulary.of_public(public, training)
+        vocabulary = vocabulary or Vocabulary.learn(languages, training, settings["subwords"])
         vocabulary.save(folder / "bin")
         return {
             "languages": {lang: tokenizer.settings for lang, tokenizer in vocabulary.tokenizers.items()},
@@ -202,6 +206,8 @@ class _Split:
         if training and "drop_bad_pairs" in settings:
             self._advice = "mend it, or drop such training pairs with --drop-bad-pairs"
         self._sift(lambda _, text: length_fault(text, MAX_WORDS if training else None))
+        if not settings.get("multi30k"):
+            refuse_wrong_languages(self.pairs, langs, self.paths)
 
     def sentences(self) -> dict[str, list[str]]:
         return {self._langs[0]: [p.source for p in self.pairs], self._langs[1]: [p.target for p in self.pairs]}

@@ -49,14 +49,23 @@ def logged_seconds(log: Path) -> float:
 
 
 def share_trained(log: Path, train: Options) -> float:
+    """How far a run is, as `share_at` its latest line."""
+    rows = [_json(message) for _, name, message in _LINE.findall(_text(log, _TAIL)) if name in ("train", "train_inner")]
+    return share_at(next(filter(None, reversed(rows)), {}), train)
+
+
+def share_at(row: dict[str, Any], train: Options) -> float:
     """From 0 to 1, by whichever limit is nearer. Early stopping cannot be foreseen."""
-    epochs = updates = 0.0
-    for _, name, message in _LINE.findall(_text(log, _TAIL)):
-        if name in ("train", "train_inner") and (row := _json(message)):
-            epochs = _number(row.get("update", row.get("epoch"))) or 0
-            updates = _number(row.get("num_updates", row.get("train_num_updates"))) or 0
+    epochs = _number(row.get("update", row.get("epoch"))) or 0
+    updates = _number(row.get("num_updates", row.get("train_num_updates"))) or 0
     limits = (train.number("--max-epoch") or math.inf, train.number("--max-update") or math.inf)
     return min(max(epochs / limits[0], updates / limits[1]), 1)
+
+
+def epoch_length_in(line: str) -> int | None:
+    """The updates of the epoch that starts, if this line gives them."""
+    match = re.search(r"grouped total_num_itrs = (\d+)", line)
+    return int(match[1]) if match else None
 
 
 def update_in(line: str) -> dict[str, Any] | None:

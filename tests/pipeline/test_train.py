@@ -2,50 +2,93 @@
 
 import functools
 import json
+import os
 import re
 import shlex
 import shutil
+from types import SimpleNamespace
 
+import psutil
 import pytest
+import torch
 
 from fairseq_emmt import Translator
-from fairseq_emmt.pipeline import sizing
-from fairseq_emmt.training.options import Options
+from fairseq_emmt.compat.storage import load_checkpoint
+from fairseq_emmt.training.logs import epoch_length_in, update_in
 
 from commands import attempt, refused, run
-from faults import kill_at_sync
-from toys import CASES, ROOT, lines, stamps
+from faults import kill_at_sync, kill_when_found
+from toys import CASES, ROOT, contents, lines, stamps
 
 SMALL = "--encoder-embed-dim 32 --encoder-ffn-embed-dim 64 --encoder-layers 1 --decoder-layers 1 --dropout 0"
+OPTIONS = f"{SMALL} --max-epoch 12 --save-interval 5"
+TRAIN = "emmt train captions.csv -s en -t de -o model"
+COMMAND = f"{TRAIN} --untranslated more.en --valid valid.csv --options='{OPTIONS}'"
 
 
-def write_table(scenes, path, count=160):
-    rows = zip(*(lines(scenes / f"train.{suffix}")[:count] for suffix in ("en", "de", "images")), strict=True)
-    path.write_text("\n".join(["en,de,image", *map(",".join, rows)]), "utf-8")
+def trainers_in(folder):
+    return [one for one in psutil.process_iter(["cmdline"]) if str(folder) in " ".join(one.info["cmdline"] or ())]
 
 
-def test_from_scratch_it_survives_a_kill_carries_numbers_and_is_then_up_to_date(scenes, tmp_path):
-    write_table(scenes, tmp_path / "captions.csv")
-    more = [text.replace("ball", "disc") for text in lines(scenes / "train.en")]
-    (tmp_path / "more.en").write_text("\n".join(more), "utf-8")
-    command = f"emmt train captions.csv -s en -t de -o model --untranslated more.en --options='{SMALL} --max-epoch 12'"
-    killed = attempt(command, cwd=tmp_path, before=functools.partial(kill_at_sync, "export.json.tmp"))
-    assert killed.status < 0 and not (tmp_path / "model").exists()
-    assert all(step in killed.err for step in ("$ emmt prepare", "$ emmt ground", "$ fairseq-train", "very roughly"))
-    assert "--pretrained NAME, will probably do better" in killed.err
-    (checkpoint,) = tmp_path.glob(".model.training/**/checkpoint_last.pt")
-    (tmp_path / "trained.pt").write_bytes(checkpoint.read_bytes())
+@pytest.fixture(scope="module")
+def story(scenes, write_table, tmp_path_factory):
+    """One model's way to its export, through two kills, three mistakes and a change of mind. Never change it."""
+    folder, seen = tmp_path_factory.mktemp("story"), SimpleNamespace()
+    write_table(folder / "captions.csv")
+    write_table(folder / "swapped.csv", header="de,en,image")
+    valid = write_table(folder / "valid.csv", "test")
+    (folder / "more.en").write_text("\n".join(lines(scenes / "train.en")).replace("ball", "disc"), "utf-8")
+    seen.killed = attempt(COMMAND, cwd=folder, before=functools.partial(kill_when_found, ".*/*/checkpoint_last.pt"))
+    psutil.wait_procs(trainers_in(folder), timeout=60)
+    (checkpoint,) = folder.glob(".model.training/*/checkpoint_last.pt")
+    seen.epoch_at_kill = load_checkpoint(checkpoint)["extra_state"]["train_iterator"]["epoch"] - 1
 
-    outcome = json.loads(run(command, "--json", cwd=tmp_path).out)
-    assert outcome["before"] is None and outcome["after"]["bleu"] > 10 and outcome["pairs"] + outcome["held_out"] == 160
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["captions.csv", "model", "more.en", "trained.pt"]
-    sources = [example["source"] for example in outcome["examples"]]
-    expected = [example["translation"] for example in outcome["examples"]]
-    assert all(Translator.load(tmp_path / path).translate(sources) == expected for path in ("model", "trained.pt"))
+    seen.work = contents(folder)
+    mistakes = [("--max-epoch", "--max-epochs"), ("captions.csv", "swapped.csv"), ("-o model", "-o model --images .")]
+    seen.refusals = [refused(COMMAND.replace(*mistake), cwd=folder) for mistake in mistakes]
+    seen.work_after_refusals = contents(folder)
 
-    carried = run(
-        "emmt translate model", cwd=tmp_path, stdin=(CASES / "field/translate/carried.en").read_text("utf-8")
-    ).out
+    attempt(COMMAND, cwd=folder, before=functools.partial(kill_at_sync, "export.json.tmp"))
+    seen.log, seen.checkpoint = lines(checkpoint.with_name("train.log")), shutil.copy(checkpoint, folder / "trained.pt")
+    valid.write_text(valid.read_text("utf-8").replace("Ein ", "Der ", 1), "utf-8")
+    seen.last = run(COMMAND, "--json", cwd=folder)
+    seen.folder, seen.outcome = folder, json.loads(seen.last.out)
+    return seen
+
+
+def test_the_trainer_ends_with_its_parent_and_goes_on_where_it_was(story):
+    assert story.killed.status == -9 and story.epoch_at_kill < 12
+    assert all(step in story.killed.err for step in ("$ emmt prepare", "$ emmt ground", "$ fairseq-train", "about"))
+    begun = re.findall(r"begin training epoch (\d+)", "\n".join(story.log))
+    assert begun.count("1") == 1 and begun[-1] == "12"
+    first_epoch = next(filter(None, map(epoch_length_in, story.log)))
+    update = next(filter(None, map(update_in, story.log)))
+    assert update["update"] == pytest.approx(int(update["num_updates"]) / first_epoch, abs=1e-3)
+
+
+def test_a_mistake_is_refused_and_leaves_the_work_as_it_was(story):
+    causes = ["does not take --max-epochs here; did you mean", "the languages are swapped", "lack their file"]
+    assert all(cause in message for cause, message in zip(causes, story.refusals, strict=True)), story.refusals
+    assert story.work_after_refusals == story.work
+
+
+def test_other_held_out_pairs_need_no_new_training_and_the_export_is_the_last_epoch(story):
+    assert "$ fairseq-train" not in story.last.err and "$ emmt ground" not in story.last.err
+    assert not list(story.folder.glob(".*"))
+    trained, exported = load_checkpoint(story.checkpoint), load_checkpoint(story.folder / "model/model.pt")["model"]
+    assert trained["extra_state"]["train_iterator"]["epoch"] == 13
+    assert all(torch.equal(value, trained["model"][name]) for name, value in exported.items())
+    outcome = story.outcome
+    assert outcome["before"] is None and outcome["after"]["bleu"] > 10
+    assert (outcome["pairs"], outcome["held_out"], outcome["left_out"]) == (160, 16, {})
+    assert 0 < outcome["overlap"] <= 16 and outcome["examples"][0]["reference"].startswith("Der ")
+    sources, expected = ([example[key] for example in outcome["examples"]] for key in ("source", "translation"))
+    assert Translator.load(story.folder / "model").translate(sources) == expected
+
+
+def test_it_carries_numbers_and_names(story):
+    text = (CASES / "field/translate/carried.en").read_text("utf-8")
+    carried = run("emmt translate model", cwd=story.folder, stdin=text).out
     wanted = [
         "24 €149.99",
         "37 9",
@@ -56,9 +99,44 @@ def test_from_scratch_it_survives_a_kill_carries_numbers_and_is_then_up_to_date(
     ]
     assert all(word in line for line, words in zip(carried.splitlines(), wanted, strict=True) for word in words.split())
 
-    before = stamps(tmp_path)
-    assert "after training" in run(command, cwd=tmp_path).out and stamps(tmp_path) == before
-    assert "replace it with --overwrite" in refused(command, "--holdout", "5", cwd=tmp_path)
+
+def test_it_is_up_to_date_for_the_same_request_alone(story, tmp_path):
+    folder = shutil.copytree(story.folder, tmp_path / "moved")
+    before = stamps(folder)
+    assert "after training" in run(COMMAND, cwd=folder).out
+    assert "replace it with --overwrite" in refused(COMMAND, "--int8", cwd=folder)
+    assert stamps(folder) == before
+
+
+def test_an_export_trains_on_with_new_pairs_in_batches_that_fit_and_every_pair_is_counted(story, write_table, tmp_path):
+    table = write_table(tmp_path / "captions.csv", count=40).read_text("utf-8").replace("Ball", "Kugel")
+    (tmp_path / "captions.csv").write_text(f"{table}A box.,,\n{'A red box. ' * 20},{'Ein Kasten. ' * 20},\n", "utf-8")
+    (tmp_path / "small_gpu").mkdir()
+    (tmp_path / "small_gpu/__init__.py").write_text("import faults\nfaults.fit_batches_of(4, 'seen')\n")
+    options = "--user-dir small_gpu --dropout 0 --max-epoch 3 --batch-size 8 --max-source-positions 60"
+    write_table(tmp_path / "valid.csv", "test")
+    command = f"{TRAIN} --valid valid.csv --drop-bad-pairs --int8 --json --pretrained {story.folder}/model"
+    result = run(command, f"--options={options}", cwd=tmp_path)
+    outcome = json.loads(result.out)
+    assert "goes on with --max-tokens 125 --batch-size 4 --update-freq 2" in result.err
+    assert (outcome["pairs"], list(outcome["left_out"].values())) == (40, [1, 1])
+    seen = (tmp_path / "seen").read_text().split()
+    assert all(seen.count(str(line)) == 3 for line in range(40)) and "40" not in seen
+    assert outcome["before"]["chrf"] == pytest.approx(story.outcome["after"]["chrf"], abs=3)
+    assert outcome["after"] != outcome["before"] and outcome["after"]["bleu"] > 10  # too few updates to learn that anew
+    old, new = ((root / "model/ctranslate2/model.bin").stat().st_size for root in (story.folder, tmp_path))
+    assert new < 0.8 * old
+
+
+def test_an_export_of_the_first_release_trains_on_with_its_own_tokeniser(write_table, tmp_path):
+    write_table(tmp_path / "captions.csv", count=60)
+    model = shutil.copytree(ROOT / "tests/stored/version1/export/model", tmp_path / "model")
+    command = f"{TRAIN} --pretrained model --overwrite --json --options='--max-epoch 1 --lr 1e-9'"
+    assert "so train it on with -s en -t de" in refused(command.replace("-s en -t de", "-s de -t en"), cwd=tmp_path)
+    outcome = json.loads(run(command, cwd=tmp_path).out)
+    assert outcome["after"] == outcome["before"] and outcome["kept"] == "after" and outcome["after"]["chrf"] > 20
+    expected = json.loads((ROOT / "tests/stored/version1/export/expected.json").read_text("utf-8"))
+    assert Translator.load(model).translate(expected) == list(expected.values())
 
 
 def test_the_readme_s_commands_work(public, tmp_path):
@@ -71,34 +149,18 @@ def test_the_readme_s_commands_work(public, tmp_path):
     pictured = [f"A red ball number {n}.,Ein roter Ball Nummer {n}.,{'1.jpg' * (n == 0)}" for n in range(12)]
     (tmp_path / "captions.csv").write_text("\n".join(["en,de,image", *pictured]))
     shutil.copytree(CASES / "images", tmp_path / "photos")
-    result = run(*train, cwd=tmp_path)
+    result = run(*train, cwd=tmp_path, before=functools.partial(os.umask, 0o027))
     assert "$ emmt extract" in result.err and re.search(r"before training +\d.*\nafter training +\d", result.out)
+    assert {path.stat().st_mode & 0o777 for path in (tmp_path / "model").rglob("*")} == {0o640, 0o750}
     assert translate[3:] == ["<", "new.en", ">", "new.de"]
     assert "7" in run(*translate[:3], cwd=tmp_path, stdin="A ball number 7.\n").out
 
 
-def test_a_model_that_got_worse_is_not_handed_back(scenes, public, tmp_path):
-    write_table(scenes, tmp_path / "captions.csv")
+def test_a_model_that_got_worse_is_not_handed_back(write_table, public, tmp_path):
+    write_table(tmp_path / "captions.csv")
     command = "emmt train captions.csv -s en -t de --json --holdout 4 --pretrained"
     run(f"{command} {public('t5')} -o good --options='--lr 0.02 --max-epoch 12 --dropout 0'", cwd=tmp_path)
-    spoilt = json.loads(run(f"{command} good/transformers -o kept --options='--lr 0.5'", cwd=tmp_path).out)
+    spoilt = json.loads(run(f"{command} good -o kept --options='--lr 0.5'", cwd=tmp_path).out)
     assert spoilt["kept"] == "before" and spoilt["before"]["chrf"] > spoilt["after"]["chrf"]
     good, kept = ((tmp_path / name / "ctranslate2/model.bin").read_bytes() for name in ("good", "kept"))
     assert good == kept
-
-
-def test_bad_input_is_refused_before_any_slow_step_and_leaves_nothing(scenes, tmp_path):
-    write_table(scenes, tmp_path / "captions.csv")
-    (tmp_path / "mine").mkdir()
-    (tmp_path / "mine/notes.txt").write_text("mine")
-    for options, expected in [("-o mine", "is not an export"), ("-o model --images mine", "lack their file")]:
-        assert expected in refused(f"emmt train captions.csv -s en -t de {options}", cwd=tmp_path)
-    assert sorted(path.name for path in tmp_path.rglob("*")) == ["captions.csv", "mine", "notes.txt"]
-
-
-@pytest.mark.parametrize("pairs", [500, 2000, 29_000, 500_000])
-def test_every_size_gets_enough_updates_and_ends_long_after_its_warm_up(pairs):
-    options = Options.parse(sizing.scratch_options(pairs, 15 * pairs))
-    updates = options.number("--max-epoch") * 15 * pairs / options.number("--max-tokens")
-    assert 800 < updates < 20_000 and updates > 6 * options.number("--warmup-updates")
-    assert 1000 < int(sizing.subwords(pairs).partition(":")[2]) <= min(16_000, 3 * pairs)

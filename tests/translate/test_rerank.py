@@ -166,16 +166,14 @@ def test_contrastive_pairs_with_a_picture_and_with_a_public_model(exported, publ
     assert json.loads(run(f"emmt analyze contrastive {tmp_path} --path {public('t5')} --json").out)["accuracy"] == 50
 
 
-def test_an_ensemble_translates_and_scores_as_fairseq_s(toy, trained, exported, public):
+def test_an_ensemble_translates_and_scores_as_fairseq_s(toy, trained):
     both, source = f"{trained}/checkpoint2.pt:{trained}/checkpoint_last.pt", lines(toy / "text/test.en")
     wanted = list(run(generate_command(toy, both, "--beam 1")).decoded().values())
     assert run(f"emmt translate {both} --pretokenized --beam 1", stdin="\n".join(source)).out.splitlines() == wanted
     engines = [Translator.load(path)._engine for path in (both, *both.split(":"))]
     mixed, *members = (next(engine.distributions([["▁a"]], [["▁ein"]])) for engine in engines)
     torch.testing.assert_close(np.exp(mixed), np.exp(members).mean(0))
-    other = trained.parent / "never.pt"
-    for path, cause in ((f"{both}:{other}", "never.pt does not exist"), (f"{both}:{exported}", "is an export")):
-        with pytest.raises(InputError, match=cause):
-            Translator.load(path)
+    with pytest.raises(InputError, match="never.pt does not exist"):
+        Translator.load(f"{both}:{trained.parent}/never.pt")
     with pytest.raises(InputError, match="differ in their languages, subwords or dictionaries"):
         Translator.load(f"{both}:{ROOT}/tests/stored/version2/transformer/checkpoint_last.pt")

@@ -1,0 +1,52 @@
+"""The first stage: the user's files as a corpus, with the held-out pairs set aside."""
+
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from fairseq_emmt.formats.corpus import Corpus
+from fairseq_emmt.pipeline import sizing
+from fairseq_emmt.pipeline.run import Stage, Work, announce
+from fairseq_emmt.prepare.holdout import overlap
+from fairseq_emmt.prepare.text import prepare
+
+logger = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Read(Stage):
+    """Its result counts the pairs that were `dropped`, and the held-out ones that `overlap` with training."""
+
+    name, doing = "corpus", "to read"
+
+    def corpus(self, work: Work) -> Corpus:
+        return Corpus.open(work.folder(self))
+
+    def inputs(self, work: Work) -> Any:
+        # The corpus records where a public model lies, so that counts as well as its content.
+        place = self.request.pretrained and str(Path(self.request.pretrained).resolve())
+        return [self.request.hashes, self.request.langs, self.request.start, place, self._options()]
+
+    def _options(self) -> dict[str, Any]:
+        request, pairs = self.request, self.request.counts["train"]
+        chooses = request.valid is None and request.holdout is None
+        return {
+            "holdout": sizing.holdout(pairs) if chooses else request.holdout,
+            "columns": list(request.columns) or None,
+            "drop_bad_pairs": request.drop_bad_pairs,
+            **({"pretrained": request.pretrained} if request.pretrained else {"subwords": sizing.subwords(pairs)}),
+        }
+
+    def make(self, folder: Path, work: Work) -> Any:
+        request, (source, target) = self.request, self.request.langs
+        options = {"train": request.data, "valid": request.valid, "untranslated": request.untranslated}
+        options |= self._options()
+        announce("emmt prepare corpus", source_lang=source, target_lang=target, **options)
+        corpus = prepare(folder, source, target, **options)
+        if request.images is None and any(corpus.images("train")):
+            logger.warning("the table names images, and without --images the model learns from the text alone")
+        if not request.pretrained:
+            logger.warning("training from nothing; a public model, with --pretrained NAME, will probably do better")
+        kept = sum(corpus.manifest["splits"][split]["captions"] for split in ("train", "valid"))
+        return {"dropped": sum(request.counts.values()) - kept, "overlap": overlap(corpus, ["valid"])["valid"]}

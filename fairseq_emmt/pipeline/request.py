@@ -1,0 +1,102 @@
+"""What the user asks `emmt train` for, and the hashes of the files that it names."""
+
+import logging
+import os
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from fairseq_emmt.export.folder import model_identity
+from fairseq_emmt.formats.files import hash_file, hash_value
+from fairseq_emmt.prepare.captions import CaptionFiles, Pair, read_pairs
+from fairseq_emmt.prepare.images import ImageFolder
+from fairseq_emmt.training.options import Options
+
+_READING = "--init-from --finetune-from-model --restore-file --encoder-embed-path --decoder-embed-path".split()
+
+
+@dataclass(frozen=True)
+class Request:
+    """The arguments of `train` that shape the export. Its files are read when they are first needed."""
+
+    data: Path | str
+    langs: tuple[str, str]
+    pretrained: str | None = None
+    images: Path | str | None = None
+    untranslated: Path | str | None = None
+    valid: Path | str | None = None
+    holdout: int | None = None
+    columns: tuple[str, ...] = ()
+    drop_bad_pairs: bool = False
+    allow_missing_images: bool = False
+    options: Options = Options()
+    int8: bool = False
+
+    @cached_property
+    def files(self) -> dict[str, CaptionFiles]:
+        """By the split that each becomes."""
+        given = {"train": self.data, "valid": self.valid}
+        files = {split: CaptionFiles.find(Path(path), self.langs) for split, path in given.items() if path is not None}
+        if self.untranslated is not None:
+            files["untranslated"] = CaptionFiles.find_untranslated(Path(self.untranslated), self.langs[0])
+        return files
+
+    @property
+    def paths(self) -> list[Path]:
+        return [path for found in self.files.values() for path in found.paths]
+
+    @cached_property
+    def hashes(self) -> dict[str, list[str]]:
+        return {split: [hash_file(path)[:16] for path in found.paths] for split, found in self.files.items()}
+
+    @cached_property
+    def counts(self) -> dict[str, int]:
+        """The pairs that the user gave for training, and for validation."""
+        return {split: len(self._pairs(split)) for split in ("train", "valid") if split in self.files}
+
+    @cached_property
+    def start(self) -> str | None:
+        """A hash of the model that training starts from. One on the hub is known by its name alone."""
+        if self.pretrained is None or not os.path.exists(self.pretrained):
+            return self.pretrained
+        return model_identity(Path(self.pretrained).resolve(), self.langs)[:16]
+
+    def settings(self) -> dict[str, Any]:
+        """An export that records these is up to date."""
+        return {
+            "holdout": self.holdout,
+            "columns": list(self.columns) or None,
+            "drop_bad_pairs": self.drop_bad_pairs,
+            "languages": list(self.langs),
+            "pretrained": self.start,
+            "images": self._images_hash(),
+            "options": str(self.options),
+            "files in the options": named_files(self.options) or None,
+            "data": [sha256 for hashes in self.hashes.values() for sha256 in hashes],
+            "validation pairs": self.counts.get("valid"),
+            "untranslated": self.hashes.get("untranslated"),
+            "int8": self.int8 or None,
+        }
+
+    def _images_hash(self) -> str | None:
+        """Of those that the captions name, so that another file in their folder changes nothing."""
+        if self.images is None:
+            return None
+        folder = ImageFolder(Path(self.images))
+        names = {pair.image for split in self.files.keys() - {"valid"} for pair in self._pairs(split) if pair.image}
+        return hash_value({name: hash_file(path) for name in names if (path := folder.find(name))})[:16]
+
+    def _pairs(self, split: str) -> list[Pair]:
+        langs, disabled = [self.langs[0]] * 2 if split == "untranslated" else self.langs, logging.root.manager.disable
+        logging.disable(logging.WARNING)  # `prepare` reads them again, and warns then
+        try:
+            return read_pairs(self.files[split], langs, self.columns or None)
+        finally:
+            logging.disable(disabled)
+
+
+def named_files(options: Options) -> list[str]:
+    """The hashes of the files that training reads by these options, such as --init-from."""
+    paths = map(Path, options.only(*_READING).values)
+    return [model_identity(path, ())[:16] for path in paths if path.exists()]

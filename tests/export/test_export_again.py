@@ -1,0 +1,63 @@
+"""An export stands wherever its checkpoint or its public model would."""
+
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+from fairseq_emmt import Translator
+from fairseq_emmt.errors import InputError
+from fairseq_emmt.export.folder import export_model
+from fairseq_emmt.translate.models import open_model
+from fairseq_emmt.translate.search import Search
+
+from commands import run
+from toys import ROOT, contents, stamps
+
+STORED = ROOT / "tests/stored"
+
+
+def table(*members):
+    """(length, vocabulary): a model's or an ensemble's probabilities for one pair."""
+    engine = open_model(Path(":".join(map(str, members))), ("en", "de"), None, None, Search()).engine
+    return np.exp(next(engine.distributions([engine.vocabulary[10:14]], [engine.target_vocabulary[10:12]])))
+
+
+@pytest.mark.parametrize("family", ["t5", "marian", "nllb", None])
+def test_exporting_an_export_gives_what_exporting_its_model_would(public, tmp_path, family):
+    model = shutil.copytree(public(family) if family else STORED / "version2/transformer", tmp_path / "origin")
+    langs = {"source_lang": "en", "target_lang": "de"}
+    first, wanted = (export_model(model, tmp_path / f"{int8}", int8=int8, **langs) for int8 in (False, True))
+    wanted_table = table(model)
+    shutil.rmtree(model)
+    again = export_model(first.root, tmp_path / "again", int8=True)
+    assert contents(again.root / "ctranslate2") == contents(wanted.root / "ctranslate2")
+    assert all(again.meta[key] == wanted.meta[key] for key in wanted.meta.keys() - {"request", "files"})
+    np.testing.assert_allclose(table(first.root, again.root), wanted_table, atol=1e-5)
+
+
+def test_an_export_of_the_first_release_is_quantised_where_it_lies(tmp_path):
+    root = shutil.copytree(STORED / "version1/export/model", tmp_path / "model")
+    expected = json.loads((STORED / "version1/export/expected.json").read_text("utf-8"))
+    assert "CTranslate2 in int8" in run("emmt export model -o model --int8 --overwrite", cwd=tmp_path).out
+    assert Translator.load(root / "model.pt").translate(expected) == list(expected.values())
+    export_model(root, tmp_path / "float")
+    before = stamps(tmp_path)
+    export_model(root, tmp_path / "float")
+    assert stamps(tmp_path) == before
+    assert Translator.load(tmp_path / "float").translate(expected) == list(expected.values())
+    with pytest.raises(InputError, match="give --corpus"):
+        export_model(root, tmp_path / "fast", shortlist=True)
+    (root / "model.pt").unlink()
+    with pytest.raises(InputError, match="model.pt is missing"):
+        export_model(root, tmp_path / "other")
+
+
+def test_an_export_joins_an_ensemble_as_its_checkpoint_does(trained, tmp_path):
+    first, last = trained / "checkpoint1.pt", trained / "checkpoint_last.pt"
+    root = export_model(last, tmp_path / "model", int8=True).root
+    np.testing.assert_allclose(table(first, root), (table(first) + table(last)) / 2, atol=1e-6)
+    with pytest.raises(InputError, match="differ in their languages, subwords or dictionaries"):
+        Translator.load(f"{root}:{STORED}/version1/export/model")
