@@ -24,6 +24,7 @@ def add_commands(commands: Any) -> None:
     add_languages(parser)
     add_model_options(parser)
     add_plugin_option(parser)
+    add("--glossary", metavar="FILE", help="a table of terms, which the export then always uses")
     add("--int8", action="store_true", help="quantise the CTranslate2 weights: smaller, often faster, a little worse")
     add("--shortlist", action=BooleanOptionalAction, help="also choose a vocabulary for `translate --shortlist`")
     add("--overwrite", action="store_true", help="replace another export in MODEL")
@@ -33,7 +34,7 @@ def _export(args: Namespace) -> None:
     from fairseq_emmt.export.folder import export_model
 
     load_given_plugin(args)
-    options = given(args, "source_lang", "target_lang", "corpus", "subword_model", "int8", "shortlist", "overwrite")
+    options = given(args, *"source_lang target_lang corpus subword_model glossary int8 shortlist overwrite".split())
     meta = export_model(args.checkpoint, args.output, **options).meta
     parts = [
         "a folder of transformers" if meta["architecture"] == "transformers" else f"fairseq's {meta['architecture']}"

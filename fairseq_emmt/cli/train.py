@@ -32,6 +32,7 @@ def add_commands(commands: Any) -> None:
     add("--drop-bad-pairs", action="store_true", help="drop empty and over-long training pairs")
     add("--allow-missing-images", action="store_true", help="go on without the images that DIR lacks")
     add("--options", metavar="TEXT", help="options of fairseq-train, laid over those that are chosen")
+    add("--glossary", metavar="FILE", help="a table of terms, which the export then always uses")
     add("--int8", action="store_true", help="quantise the export's CTranslate2 weights, and score it so")
     add_device_option(parser)
     add("--overwrite", action="store_true", help="replace another export in MODEL")
@@ -44,7 +45,7 @@ def _train(args: Namespace) -> None:
     from fairseq_emmt.pipeline.train import train
 
     data = given(args, "images", "untranslated", "valid", "holdout", "columns", "drop_bad_pairs")
-    rest = given(args, "pretrained", "allow_missing_images", "options", "int8", "overwrite")
+    rest = given(args, "pretrained", "allow_missing_images", "options", "glossary", "int8", "overwrite")
     outcome = train(args.data, args.source_lang, args.target_lang, args.output, **data, **rest)
     if args.json:
         print(json.dumps(asdict(outcome), indent=2, ensure_ascii=False))

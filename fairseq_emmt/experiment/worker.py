@@ -99,7 +99,7 @@ def _train(cell: Cell, jobs: int) -> None:
     )
     device = _device_name("--cpu" in train, cell.ranks)
     tested = cell.checkpoint.name, hash_file(cell.checkpoint)
-    cell.run.write_training(Training(seconds, device, jobs, epochs, updates, *tested, curves))
+    cell.run.write_training(Training(seconds, device, jobs, epochs, updates, *tested, curves, logs.precision(log)))
 
 
 def _choose_checkpoint(cell: Cell) -> None:

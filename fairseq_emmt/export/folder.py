@@ -1,5 +1,6 @@
 """`emmt export`: one folder that translates without the corpus, the images or this plugin's models."""
 
+import json
 import logging
 import shutil
 from collections.abc import Sequence
@@ -9,12 +10,14 @@ from typing import Any
 
 from fairseq_emmt.core.tokenizer import model_file
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.formats.exports import CTRANSLATE2, META, TRANSFORMERS, Export, exported_files
-from fairseq_emmt.formats.files import hash_file, hash_value, move_folder, work_folder
+from fairseq_emmt.export.requirements import write_requirements
+from fairseq_emmt.formats.exports import CTRANSLATE2, GLOSSARY, META, TRANSFORMERS, Export, exported_files
+from fairseq_emmt.formats.files import hash_file, hash_value, move_folder, work_folder, write_lines
 from fairseq_emmt.formats.meta import write_meta
 from fairseq_emmt.formats.steps import up_to_date
 from fairseq_emmt.translate.locate import find_checkpoint
 from fairseq_emmt.translate.models import check_languages, is_public, open_trained
+from fairseq_emmt.translate.protectors.terms import read_terms
 
 logger = logging.getLogger(__name__)
 
@@ -27,13 +30,15 @@ def export_model(
     target_lang: str | None = None,
     corpus: Path | str | None = None,
     subword_model: Path | str | None = None,
+    glossary: Path | str | None = None,
     int8: bool = False,
     shortlist: bool = False,
     overwrite: bool = False,
 ) -> Export:
     """Export a checkpoint, a run folder, a public model or an export.
 
-    The first four options are as for `Translator.load`.
+    The first four options are as for `Translator.load`. `glossary` is a table of terms, or an export whose own are
+    taken. They travel with the model, in place of any that it had.
     """
     langs, root, path = (source_lang, target_lang), Path(output), Path(checkpoint)
     if (earlier := Export.find(path)) and subword_model is not None:
@@ -43,9 +48,10 @@ def export_model(
     origin = model_identity(path, langs)
     subwords = None if subword_model is None else hash_file(Path(subword_model))
     request = {"checkpoint": origin, "subword_model": subwords, "int8": int8, "shortlist": shortlist}
+    request |= {} if glossary is None else {"glossary": model_identity(Path(glossary), langs)}
     if (root / META).is_file() and not overwrite:
         return _same_export(root, request)
-    refuse_other_files(root, [path, subword_model])
+    refuse_other_files(root, [path, subword_model, glossary])
 
     # This imports torch, which a finished export should not wait for.
     from fairseq_emmt.export.convert import write_models
@@ -53,6 +59,7 @@ def export_model(
     trained = open_trained(path, langs, corpus, subword_model)
     check_languages(path, langs, trained.tokenizers)
     languages = {tokenizer.lang: tokenizer.settings for tokenizer in trained.tokenizers}
+    terms = trained.terms if glossary is None else glossary_terms(glossary, (trained.source_lang, trained.target_lang))
     target = root.resolve()
     with work_folder(target.with_name(f".{target.name}.partial"), request) as work:
         folder = work / "export"
@@ -63,6 +70,9 @@ def export_model(
         if (source := trained.tokenizers[0]).model is not None:
             (folder / str(model_file(source.settings))).write_bytes(source.model)
         architecture, converted = write_models(trained, folder, int8, shortlist)
+        write_requirements(folder, {"languages": languages, "ctranslate2": converted})
+        if terms:
+            write_lines(folder / GLOSSARY, [json.dumps(terms, ensure_ascii=False)])
         files = sorted(file for file in folder.rglob("*") if file.is_file())
         meta = {
             "source_lang": trained.source_lang,
@@ -84,8 +94,12 @@ def export_model(
     return Export.open(root)
 
 
+def glossary_terms(path: Path | str, langs: tuple[str, str]) -> list[tuple[str, str]]:
+    return export.terms() if (export := Export.find(path)) else read_terms(Path(path), langs)
+
+
 def model_identity(path: Path, langs: Sequence[str | None]) -> str:
-    """A hash of an export, a checkpoint, a public model's folder, or its name on the hub."""
+    """A hash of an export, a file, a public model's folder, or its name on the hub."""
     if export := Export.find(path):
         return export.identity()
     if path.is_file():

@@ -7,9 +7,8 @@ from pathlib import Path
 from typing import Any
 
 from fairseq_emmt import __version__
+from fairseq_emmt.formats.exports import REQUIREMENTS
 from fairseq_emmt.formats.files import write_lines
-
-REQUIREMENTS = "requirements.txt"
 
 _TRANSLATING = "ctranslate2 numpy regex sentencex langcodes babel unicode-rbnf".split()
 _OPTIONAL = {"tables": "tqdm openpyxl defusedxml".split(), "`emmt serve`": "flask waitress py3langid".split()}

@@ -1,5 +1,6 @@
 """The folder that `emmt export` writes."""
 
+import json
 import re
 import shlex
 from dataclasses import dataclass
@@ -14,10 +15,13 @@ META = "export.json"
 CHECKPOINT = "model.pt"
 CTRANSLATE2 = "ctranslate2"
 TRANSFORMERS = "transformers"
+GLOSSARY = "glossary.json"
+REQUIREMENTS = "requirements.txt"
 SHORTLIST = "vmap.txt"  # inside CTRANSLATE2
 SUBWORD_FILES = {"sentencepiece": "spm.model", "subword_nmt": "bpe.codes", "pretrained": "tokenizer.zip"}
 
 _CONVERTED = ("model.bin", "config.json", SHORTLIST, *(f"{s}_vocabulary.json" for s in ("shared", "source", "target")))
+_DERIVED = (CTRANSLATE2, REQUIREMENTS)
 _KEYS = ("source_lang", "target_lang", "languages", "max_positions", "ctranslate2", "request", "files")
 
 
@@ -50,7 +54,7 @@ class Export:
 
     def identity(self) -> str:
         """A hash of the model, wherever it lies and however it was converted."""
-        files = {name: sha256 for name, sha256 in self.meta["files"].items() if not name.startswith(CTRANSLATE2)}
+        files = {name: sha256 for name, sha256 in self.meta["files"].items() if not name.startswith(_DERIVED)}
         return hash_value([files, self.languages, self.meta["languages"], self.meta.get("carrying")])
 
     def tokenizer_states(self) -> list[dict[str, Any]]:
@@ -61,6 +65,11 @@ class Export:
 
     def dictionary_files(self) -> list[Path]:
         return [self.checked(f"dict.{lang}.txt") for lang in self.languages]
+
+    def terms(self) -> list[tuple[str, str]]:
+        """Its glossary: each term with its translation."""
+        entries = json.loads(self.checked(GLOSSARY).read_bytes()) if GLOSSARY in self.meta["files"] else []
+        return [(term, translation) for term, translation in entries]
 
     def checked(self, name: str) -> Path:
         """The path of a file or a folder of the export, provided that it is unchanged."""
@@ -90,7 +99,8 @@ def exported_files(root: Path) -> set[str] | None:
         return None
     # The description is ours but damaged, so go by the names that an export can have.
     dictionaries = [f"dict.{lang}.txt" for lang in re.findall(r'_lang": "(.+)"', text)]
-    return {META, CHECKPOINT, *SUBWORD_FILES.values(), *dictionaries, *(f"{CTRANSLATE2}/{name}" for name in _CONVERTED)}
+    converted = [f"{CTRANSLATE2}/{name}" for name in _CONVERTED]
+    return {META, CHECKPOINT, GLOSSARY, REQUIREMENTS, *SUBWORD_FILES.values(), *dictionaries, *converted}
 
 
 def _remedy(root: Path) -> str:

@@ -55,6 +55,7 @@ class Training:
     checkpoint: str
     checkpoint_sha256: str
     curves: dict[str, dict[str, list[float | None]]]
+    precision: str | None = None  # of our own step; a stock task does not say
 
 
 @dataclass(frozen=True)
@@ -105,8 +106,8 @@ class Run:
         path, keys = self.folder / TRAINED, Training.__dataclass_fields__
         if not path.exists():
             return None
-        meta = _read(path, "run", keys, path)
-        return Training(**{key: meta[key] for key in keys})
+        meta = _read(path, "run", keys.keys() - {"precision"}, path)
+        return Training(**{key: meta[key] for key in keys if key in meta})
 
     def write_training(self, training: Training) -> None:
         write_record(self.folder / TRAINED, "run", asdict(training))

@@ -87,7 +87,7 @@ class Fit(Stage):
         limits = (epochs * updates / share, recipe.args.max_update or np.inf)
         return starting + left * update * (min(limits) if np.isfinite(limits).any() else 0)
 
-    def make(self, folder: Path, work: Work) -> None:
+    def make(self, folder: Path, work: Work) -> Any:
         corpus, recipe = (self.objects or self.read).corpus(work), self.recipe(work)
         logger.info(f"$ fairseq-train {shlex.join(launch.train_arguments(Path('corpus/bin'), recipe.options))}")
         options, log = recipe.options | Options.parse("--log-interval 5"), folder / logs.TRAIN_LOG
@@ -97,6 +97,7 @@ class Fit(Stage):
                     progress.set_postfix(loss=update["loss"], refresh=False)
                     progress.update(logs.share_at(update, options) - progress.n)
             progress.update(1 - progress.n)
+        return {"precision": logs.precision(log)}
 
 
 def _train(corpus: Path, options: Options, amount: sizing.Amount, log: Path) -> Generator[str, None, None]:

@@ -66,7 +66,7 @@ def _for_start(request: Request, corpus: Corpus, amount: sizing.Amount, own: Opt
     from fairseq_emmt.pretrained.public import PublicModel
 
     if frame := corpus.language(corpus.source_lang).get("pretrained"):
-        public = PublicModel(frame["name"])
+        public = PublicModel.of(frame, corpus.target_lang)
         return sizing.from_public(public.config.model_type, amount, own), public.size()
     if (export := starting_export(request.pretrained, request.langs)) is None:
         return sizing.from_nothing(amount, own), None

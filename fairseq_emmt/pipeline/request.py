@@ -7,7 +7,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
-from fairseq_emmt.export.folder import model_identity
+from fairseq_emmt.export.folder import glossary_terms, model_identity
 from fairseq_emmt.formats.files import hash_file, hash_value
 from fairseq_emmt.prepare.captions import CaptionFiles, Pair, read_pairs
 from fairseq_emmt.prepare.images import ImageFolder
@@ -31,6 +31,7 @@ class Request:
     drop_bad_pairs: bool = False
     allow_missing_images: bool = False
     options: Options = Options()
+    glossary: Path | str | None = None
     int8: bool = False
 
     @cached_property
@@ -62,6 +63,11 @@ class Request:
             return self.pretrained
         return model_identity(Path(self.pretrained).resolve(), self.langs)[:16]
 
+    @cached_property
+    def terms(self) -> str | None:
+        """A hash of the glossary's terms."""
+        return None if self.glossary is None else hash_value(glossary_terms(self.glossary, self.langs))[:16]
+
     def settings(self) -> dict[str, Any]:
         """An export that records these is up to date."""
         return {
@@ -76,6 +82,7 @@ class Request:
             "data": [sha256 for hashes in self.hashes.values() for sha256 in hashes],
             "validation pairs": self.counts.get("valid"),
             "untranslated": self.hashes.get("untranslated"),
+            "glossary": self.terms,
             "int8": self.int8 or None,
         }
 

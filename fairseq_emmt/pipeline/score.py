@@ -11,7 +11,8 @@ from fairseq_emmt.pipeline.export import ExportModel
 from fairseq_emmt.pipeline.read import Read
 from fairseq_emmt.pipeline.resources import Needs, cores, cpu_flops
 from fairseq_emmt.pipeline.run import Stage, Work
-from fairseq_emmt.translate.translator import TooLong, Translator
+from fairseq_emmt.translate.requests import Request
+from fairseq_emmt.translate.translator import Translator
 
 logger = logging.getLogger(__name__)
 
@@ -50,11 +51,10 @@ class Score(Stage):
         translator = Translator.load(
             self.model.export(work).root, threads=cores(), pretokenized=corpus.is_tokenized(source)
         )
-        try:
-            translations = translator.translate(sources, name="valid", progress=f"translate {moment}")
-        except TooLong as error:
-            logger.warning(error)
-            translations = error.translations
+        results = translator.run(map(Request, sources), f"translate {moment}")
+        if failed := [result.error for result in results if result.error]:
+            logger.warning(f"{len(failed):,} held-out pairs are scored as empty: {failed[0]}")
+        translations = [result.translation for result in results]
         found = Scorer(corpus.root / "text" / f"valid.{target}", references).scores(translations, f"the model {moment}")
         scores = {"bleu": found.bleu, "chrf": found.chrf, "signature": found.signature}
         return {"scores": scores, "translations": translations}

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from fairseq_emmt.training.options import Options
 
-_COMMON = "--task emmt_multitask --criterion label_smoothed_cross_entropy --lr-scheduler linear_epochs"
+_COMMON = "--task emmt_multitask --augment --criterion label_smoothed_cross_entropy --lr-scheduler linear_epochs"
 # From this many pairs on: layers, width, dropout, and tokens a batch.
 _SCRATCH = {0: (2, 128, 0.25, 1000), 10_000: (4, 128, 0.15, 2000), 100_000: (4, 256, 0.1, 4000)}
 

@@ -31,7 +31,7 @@ class Outcome:
 
     `kept` is the one of them that the export is. Each example has a `source`, a `reference` and a `translation`.
     Each pair that was given is among the trained `pairs`, is `held_out`, or is counted in `left_out` under a reason.
-    `overlap` is how many held-out pairs repeat a training pair, or nearly do.
+    `overlap` is how many held-out pairs repeat a training pair, or nearly do. `precision` is that of training.
     """
 
     pairs: int
@@ -42,6 +42,7 @@ class Outcome:
     examples: list[dict[str, str]]
     left_out: dict[str, int] = field(default_factory=dict)
     overlap: int = 0
+    precision: str | None = None
 
 
 def train(
@@ -59,12 +60,13 @@ def train(
     drop_bad_pairs: bool = False,
     allow_missing_images: bool = False,
     options: str = "",
+    glossary: Path | str | None = None,
     int8: bool = False,
     overwrite: bool = False,
 ) -> Outcome:
     """Make the export `output`. `data` is as for `prepare`, and `options` go over those chosen for fairseq-train.
 
-    `pretrained` is a public model or an export.
+    `pretrained` is a public model or an export. `glossary` and `int8` are as for `export_model`.
     """
     request = Request(
         data,
@@ -78,6 +80,7 @@ def train(
         drop_bad_pairs=drop_bad_pairs,
         allow_missing_images=allow_missing_images,
         options=Options.parse(options),
+        glossary=glossary,
         int8=int8,
     )
     root, plan, settings = Path(output), make_plan(request), request.settings()
@@ -148,4 +151,5 @@ def _outcome(plan: Plan, work: Work) -> Outcome:
         examples=[dict(zip(("source", "reference", "translation"), triple, strict=True)) for triple in shown],
         left_out={reason: count for reason, count in left_out.items() if count},
         overlap=read["overlap"],
+        precision=work.result(plan.fit)["precision"],
     )

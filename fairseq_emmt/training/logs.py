@@ -73,6 +73,11 @@ def update_in(line: str) -> dict[str, Any] | None:
     return _json(line.partition("| train_inner | ")[2])
 
 
+def precision(log: Path) -> str | None:
+    """What the run computed in, such as `bf16`. One that moved to another machine may have several."""
+    return " and ".join(dict.fromkeys(re.findall(r"\| (?:tuned|plain) step in ([^,\n]+)", _text(log)))) or None
+
+
 def warnings(log: Path, start: int = 0) -> list[str]:
     """Each different warning that was logged after byte `start`."""
     return list(dict.fromkeys(_WARNING.findall(_text(log, start))))

@@ -22,7 +22,7 @@ class Exported(Trained):
     def __init__(self, export: Export, corpus: Path | str | None = None) -> None:
         register()
         self.path, (self.source_lang, self.target_lang) = export.root, export.languages
-        self._export, self._given_corpus = export, corpus
+        self._export, self._given_corpus, self.terms = export, corpus, export.terms()
         self.tokenizers = [Tokenizer(**state) for state in export.tokenizer_states()]
         self.dictionaries = [Dictionary.load(str(path)) for path in export.dictionary_files()]
         if export.is_public:

@@ -20,6 +20,7 @@ class Model(NamedTuple):
     max_positions: Sequence[int]
     carrying: str | None
     pictures: Any = None
+    terms: Sequence[tuple[str, str]] = ()  # an export's glossary
 
 
 def is_public(path: Path, langs: Sequence[str | None]) -> bool:
@@ -74,7 +75,8 @@ def _from_trained(members: Sequence[Any], search: Search) -> Model:
     engine = FairseqEngine([member.model for member in members], search)
     limits = [min(side) for side in zip(*(member.max_positions for member in members), strict=True)]
     carrying = first.carrying if all(member.carrying == first.carrying for member in members) else None
-    return Model(engine, first.tokenizers, limits, carrying, readers[0])
+    terms = [term for member in members for term in member.terms]
+    return Model(engine, first.tokenizers, limits, carrying, readers[0], terms)
 
 
 def _text_handling(trained: Any) -> list[Any]:
@@ -95,7 +97,7 @@ def _from_export(export: Export, search: Search, use_fairseq: bool) -> Model:
         from fairseq_emmt.translate.ct2_engine import CT2Engine
 
         engine = CT2Engine(export.checked(CTRANSLATE2), limits[1] - 1, search, meta["ctranslate2"].get("frame"))
-    return Model(engine, tokenizers, limits, meta.get("carrying"))
+    return Model(engine, tokenizers, limits, meta.get("carrying"), terms=export.terms())
 
 
 def need_torch(subject: str) -> None:

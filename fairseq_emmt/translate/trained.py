@@ -1,7 +1,7 @@
 """A checkpoint made ready to translate. One that does not carry its dictionaries and tokenisers needs its corpus."""
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -24,7 +24,9 @@ logger = logging.getLogger(__name__)
 
 
 class Trained:
-    """`tokenizers` and `dictionaries` are the source's and the target's."""
+    """`tokenizers` and `dictionaries` are the source's and the target's. `terms` are an export's glossary."""
+
+    terms: Sequence[tuple[str, str]] = ()
 
     def __init__(
         self, path: Path | str, corpus: Path | str | None = None, subword_model: Path | str | None = None

@@ -136,7 +136,7 @@ class Translator:
         model = open_model(path, (source_lang, target_lang), corpus, subword_model, search)
         check_languages(path, (source_lang, target_lang), model.tokenizers)
         langs = model.tokenizers[0].lang, model.tokenizers[1].lang
-        terms, approved = Glossary.read(glossaries, langs), Memory.read(memories, langs)
+        terms, approved = Glossary.read(glossaries, langs, model.terms), Memory.read(memories, langs)
         reranker = Reranker(rerank_model, rerank_weight, device) if rerank else None
         translator = cls(model, search, pretokenized, reranker, terms, approved)
         options = [langs, pretokenized, beam, length_penalty, shortlist, rerank, rerank_model, rerank_weight]

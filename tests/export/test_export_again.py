@@ -61,3 +61,21 @@ def test_an_export_joins_an_ensemble_as_its_checkpoint_does(trained, tmp_path):
     np.testing.assert_allclose(table(first, root), (table(first) + table(last)) / 2, atol=1e-6)
     with pytest.raises(InputError, match="differ in their languages, subwords or dictionaries"):
         Translator.load(f"{root}:{STORED}/version1/export/model")
+
+
+def test_a_glossary_travels_with_an_export_until_another_takes_its_place(trained, tmp_path):
+    for name, word in (("first", "streifenpferd"), ("second", "steppentier"), ("bad", "a\nzebra,b")):
+        (tmp_path / f"{name}.csv").write_text(f"en,de\nzebra,{word}\n")
+
+    def says(model, **options):
+        return Translator.load(model, beam=1, **options).translate(["a red zebra"])[0]
+
+    run(f"emmt export {trained} -o model --glossary first.csv", cwd=tmp_path)
+    root, again = tmp_path / "model", export_model(tmp_path / "model", tmp_path / "again", int8=True).root
+    assert all("streifenpferd" in says(model) for model in (root, again, f"{root}:{trained}"))
+    with pytest.raises(InputError, match="glossary was"):
+        export_model(trained, root, glossary=tmp_path / "second.csv")
+    with pytest.raises(InputError, match="line 3"):
+        export_model(root, root, glossary=tmp_path / "bad.csv", overwrite=True)
+    assert "steppentier" in says(root, glossary=tmp_path / "second.csv") and "streifenpferd" in says(root)
+    assert "steppentier" in says(export_model(root, root, glossary=tmp_path / "second.csv", overwrite=True).root)

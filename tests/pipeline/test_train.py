@@ -14,6 +14,7 @@ import torch
 
 from fairseq_emmt import Translator
 from fairseq_emmt.compat.storage import load_checkpoint
+from fairseq_emmt.core.device import best_device, uses_bf16
 from fairseq_emmt.training.logs import epoch_length_in, update_in
 
 from commands import attempt, refused, run
@@ -23,7 +24,7 @@ from toys import CASES, ROOT, contents, lines, stamps
 SMALL = "--encoder-embed-dim 32 --encoder-ffn-embed-dim 64 --encoder-layers 1 --decoder-layers 1 --dropout 0"
 OPTIONS = f"{SMALL} --max-epoch 12 --save-interval 5"
 TRAIN = "emmt train captions.csv -s en -t de -o model"
-COMMAND = f"{TRAIN} --untranslated more.en --valid valid.csv --options='{OPTIONS}'"
+COMMAND = f"{TRAIN} --untranslated more.en --valid valid.csv --glossary terms.csv --options='{OPTIONS}'"
 
 
 def trainers_in(folder):
@@ -36,6 +37,7 @@ def story(scenes, write_table, tmp_path_factory):
     folder, seen = tmp_path_factory.mktemp("story"), SimpleNamespace()
     write_table(folder / "captions.csv")
     write_table(folder / "swapped.csv", header="de,en,image")
+    (folder / "terms.csv").write_text("en,de\nzebra,Streifenpferd\n")
     valid = write_table(folder / "valid.csv", "test")
     (folder / "more.en").write_text("\n".join(lines(scenes / "train.en")).replace("ball", "disc"), "utf-8")
     seen.killed = attempt(COMMAND, cwd=folder, before=functools.partial(kill_when_found, ".*/*/checkpoint_last.pt"))
@@ -81,6 +83,7 @@ def test_other_held_out_pairs_need_no_new_training_and_the_export_is_the_last_ep
     outcome = story.outcome
     assert outcome["before"] is None and outcome["after"]["bleu"] > 10
     assert (outcome["pairs"], outcome["held_out"], outcome["left_out"]) == (160, 16, {})
+    assert outcome["precision"] == ("bf16" if uses_bf16("auto", best_device()) else "float32")
     assert 0 < outcome["overlap"] <= 16 and outcome["examples"][0]["reference"].startswith("Der ")
     sources, expected = ([example[key] for example in outcome["examples"]] for key in ("source", "translation"))
     assert Translator.load(story.folder / "model").translate(sources) == expected
@@ -90,7 +93,7 @@ def test_it_carries_numbers_and_names(story):
     text = (CASES / "field/translate/carried.en").read_text("utf-8")
     carried = run("emmt translate model", cwd=story.folder, stdin=text).out
     wanted = [
-        "24 €149.99",
+        "24 149,99 €",
         "37 9",
         "Marie Curie Édouard Manet 1873",
         "東京 🙂",
@@ -126,6 +129,7 @@ def test_an_export_trains_on_with_new_pairs_in_batches_that_fit_and_every_pair_i
     assert outcome["after"] != outcome["before"] and outcome["after"]["bleu"] > 10  # too few updates to learn that anew
     old, new = ((root / "model/ctranslate2/model.bin").stat().st_size for root in (story.folder, tmp_path))
     assert new < 0.8 * old
+    assert "Streifenpferd" in Translator.load(tmp_path / "model").translate(["A red zebra."])[0]
 
 
 def test_an_export_of_the_first_release_trains_on_with_its_own_tokeniser(write_table, tmp_path):

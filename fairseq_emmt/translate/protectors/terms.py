@@ -46,9 +46,9 @@ class Glossary:
         self._beginnings = {key[:length] for key in self._entries for length in range(1, len(key))}
 
     @classmethod
-    def read(cls, paths: Iterable[Path], langs: tuple[str, str]) -> "Glossary":
-        """A later file overrules an earlier one."""
-        return cls((entry for path in paths for entry in read_terms(path, langs)), langs)
+    def read(cls, paths: Iterable[Path], langs: tuple[str, str], own: Iterable[tuple[str, str]] = ()) -> "Glossary":
+        """A later file overrules an earlier one, and each the model's `own` terms."""
+        return cls([*own, *(entry for path in paths for entry in read_terms(path, langs))], langs)
 
     def find(self, text: str) -> Iterator[Span]:
         """The longest terms win, wherever they begin."""
