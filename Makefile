@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 READY := $(VENV)/.ready
 
-.PHONY: demo test install lint gpu-check
+.PHONY: demo test install lint gpu-check test-floors
 
 demo: $(READY)
 	$(BIN)/emmt demo
@@ -17,6 +17,13 @@ lint: $(READY)
 	$(BIN)/mypy
 
 install: $(READY)
+
+# The tests again, in an environment of their own that has the lowest version of each dependency which setup.py allows.
+test-floors:
+	mkdir -p $(VENV)-floors
+	sed -n '/install_requires/,/^    ]/s/^ *"\([^"]*\)>=\([^",]*\).*/\1==\2/p' setup.py > $(VENV)-floors/floors.txt
+	PYTHON=$(PYTHON) scripts/setup-venv.sh $(VENV)-floors --constraint $(VENV)-floors/floors.txt
+	$(VENV)-floors/bin/pytest --numprocesses 2 --dist worksteal $(ARGS)
 
 # A GPU machine often has an environment of its own, and no network. So an `emmt` on the PATH spares the install.
 ACTIVE := $(shell command -v emmt)

@@ -107,7 +107,7 @@ setup(
         "tensorboardX>=2.6",
         "tqdm>=4.66",
         "ctranslate2>=4.9.1",  # which scales an untied T5's output rightly
-        "scipy>=1.11",
+        "scipy>=1.13",
         "submitit>=1.5",
         "tabulate>=0.9",
         "subword-nmt>=0.3.8",

@@ -1,7 +1,8 @@
-"""A tiny random model of each family, saved as transformers saves it."""
+"""A tiny random model of each family, laid out as the published ones are."""
 
 import json
 
+import safetensors.torch
 import sentencepiece
 import tokenizers
 import torch
@@ -38,6 +39,11 @@ def _family(name, folder, english, german):
         task = {"translation_en_to_de": {"prefix": "translate English to German: "}}
         kind = {"tie_word_embeddings": False, "feed_forward_proj": "gated-gelu"} if name == "t5-untied" else {}
         return tokenizer, transformers.T5Config(vocab_size=len(tokenizer) + 3, task_specific_params=task, **_T5, **kind)
+    if name == "madlad":  # which pads with <s>, and starts an output from <unk>
+        first = [(piece, 0.0) for piece in ("<unk>", "<s>", "</s>", "<2de>", "<2en>", "<2Latn>", "<2translate>")]
+        tokenizer = transformers.T5Tokenizer([*first, *scored], pad_token="<s>", extra_ids=0)
+        kind = {"tie_word_embeddings": False, "feed_forward_proj": "gated-gelu", "pad_token_id": 1, "eos_token_id": 2}
+        return tokenizer, transformers.T5Config(vocab_size=len(tokenizer), task_specific_params={}, **_T5, **kind)
     if name == "marian":
         own = [piece for side in (("en", english), ("de", german)) for piece, _ in _subwords(folder, *side)]
         vocabulary = _vocabulary(folder, ["</s>", "<unk>", ">>deu<<", ">>nld<<", *own, "<pad>"])
@@ -67,12 +73,27 @@ def save_model(name, scenes, scratch, folder):
     torch.manual_seed(1)
     model = transformers.AutoModelForSeq2SeqLM.from_config(config)
     with torch.no_grad():
-        if name == "t5-untied":
+        if name == "marian":  # as training in transformers leaves it; a published one has zeros here
+            model.get_input_embeddings().weight[-1].normal_()
+        if name in ("t5-untied", "madlad"):
             model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.lm_head.weight))
         if hasattr(model, "final_logits_bias"):
             model.final_logits_bias.normal_()
     model.save_pretrained(folder)
     tokenizer.save_pretrained(folder)
+    weights, settings = folder / "model.safetensors", json.loads((folder / "config.json").read_bytes())
+    if name == "madlad":
+        stored = {key: value.clone() for key, value in safetensors.torch.load_file(weights).items()}
+        stored["decoder.embed_tokens.weight"] = stored.pop("shared.weight")
+        safetensors.torch.save_file(stored, weights)
+        settings = {key: value for key, value in settings.items() if key != "scale_decoder_outputs"}
+        settings["tie_word_embeddings"] = False
+    if name == "marian":  # most are pickled, and have the search's settings and some obsolete ones among their own
+        weights.unlink()
+        torch.save(model.state_dict(), folder / "pytorch_model.bin")
+        settings |= {"bad_words_ids": [[config.pad_token_id]], "num_beams": 4, "max_length": 512, "bos_token_id": 0}
+        settings |= {"normalize_embedding": False, "static_position_embeddings": True, "_num_labels": 3}
+    (folder / "config.json").write_text(json.dumps(settings))
     return folder
 
 

@@ -32,6 +32,7 @@ _SYMBOLS = frozenset({"<s>", "</s>", "<pad>", "<blank>"})
 _BYTE = regex.compile(r"<0x([0-9A-F]{2})>")
 _CACHED_CHUNKS = 1 << 18
 
+_ZERO_WIDTH = "\u061c\u180e\u200b\u200c\u200d\u200e\u200f"
 _LIGATURE = regex.compile("[\ufb00-\ufb06\ufb13-\ufb17]")
 _INVISIBLE = regex.compile(r"[\x00-\x08\x0e-\x1b\x7f-\x84\x86-\x9f\xad\u2060-\u2064\ufeff]")
 _RIGHT_TO_LEFT = regex.compile(r"[[\p{Bidi_Class=R}\p{Bidi_Class=AL}]&&\p{L}]", regex.V1)
@@ -120,6 +121,12 @@ class Tokenizer:
             punctuation, moses, _ = self._moses
             text = squeeze(moses.tokenize(punctuation.normalize(text), return_str=True))
         return text
+
+    def invisible_spaces(self) -> set[str]:
+        """The invisible characters that a public model reads as spaces, as most do the zero-width non-joiner."""
+        if "pretrained" not in self.settings or self._subwords is None:
+            return set()
+        return {c for c in _ZERO_WIDTH if self._subwords.normalize(f"a{c}b").replace(SPACE, " ").strip() == "a b"}
 
     def detokenize(self, text: str) -> str:
         """Only Moses has anything to undo, and it guesses where the spaces were. Letter case is not restored."""
@@ -210,11 +217,18 @@ def _load_public(archive: bytes, file: str) -> Any:
         return _load_sentencepiece(content, file)
     import tokenizers
 
+    if not tokenizers.__version__.startswith("0."):  # 1.0 is another interface, which transformers does not take yet
+        raise InputError(
+            f"tokenizers {tokenizers.__version__} cannot read this model; run `pip install 'tokenizers<1'`"
+        )
     model = tokenizers.Tokenizer.from_buffer(content)
     model.encode_special_tokens = True  # typed by a user, a language tag is text
     model.no_truncation()
     model.no_padding()
-    return SimpleNamespace(encode=lambda chunk, out_type: model.encode(chunk, add_special_tokens=False).tokens)
+    return SimpleNamespace(
+        encode=lambda chunk, out_type: model.encode(chunk, add_special_tokens=False).tokens,
+        normalize=model.normalizer.normalize_str if model.normalizer else str,
+    )
 
 
 def _load_subword_nmt(model: bytes, origin: object) -> Any:

@@ -1,6 +1,5 @@
 """An export's two models: one for fairseq or transformers, and one for CTranslate2 that is checked against it."""
 
-import json
 import logging
 import shutil
 import tempfile
@@ -107,8 +106,8 @@ def _check_scores(folder: Path, trained: Trained, frame: dict[str, list[str]]) -
     tokens = torch.tensor([[*map(source.index, sentence), source.eos()]])
     wanted = torch.tensor([[*map(target.index, translation), target.eos()]])
     output = model(tokens, torch.tensor([length + 1]), wanted.roll(1))
-    if target.pad_word not in json.loads(next(folder.glob("[st]*_vocabulary.json")).read_bytes()) and frame["after"]:
-        output[0][..., target.pad()] = -torch.inf  # a converted Marian model has no such symbol
+    if trained.args.arch == "emmt_pretrained" and model.record["config"]["model_type"] == "marian":
+        output[0][..., target.pad()] = -torch.inf  # which a converted one never writes
     scores = model.get_normalized_probs(output, log_probs=True).take_along_dim(wanted[..., None], dim=2)
     if not torch.allclose(scores.flatten(), torch.tensor(result.log_probs[-length - 1 :]), rtol=0, atol=_TOLERANCE):
         raise _Unconvertible("it lacks one of the model's options, and would give other scores")

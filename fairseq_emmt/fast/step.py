@@ -132,6 +132,9 @@ class TunedTask(Task):
             means = "CUDA graphs" if self._graphs else "no CUDA graphs"
         logger.info(f"tuned step in {precision}, with {means}")
 
+    def state_dict(self) -> dict[str, Any]:
+        return super().state_dict() | ({"precision": self._precision} if self._optimizer is not None else {})
+
     def reduce_metrics(self, logging_outputs: list[dict[str, Any]], criterion: Any) -> None:
         # fairseq's meters would launch kernels for each sum, and wait for the device at each reading.
         places = [(log, key) for log in logging_outputs for key, value in log.items() if _is_on_gpu(value)]

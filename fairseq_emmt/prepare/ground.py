@@ -86,13 +86,14 @@ def ground(
         if source.needs_tags:
             raise InputError(f"{untagged}; name another with --spacy-model")
         logger.info(f"{untagged}, so every word of a phrase is an entity word")
-    with work_folder(data.root / f".ground-{name}.partial", [settings, todo]) as work:
+    revision = source.revision()
+    with work_folder(data.root / f".ground-{name}.partial", [settings, todo, *revision.values()]) as work:
         for split in kept.keys() - todo.keys():
             shutil.copyfile(folder / f"{split}.jsonl", work / f"{split}.jsonl")
         for split in todo:
             path = work / f"{split}.jsonl"
             counts = _write_split(path, data, split, finder, source)
-            kept[split] = {**todo[split], "sha256": hash_file(path), "counts": counts, **facts[split]}
+            kept[split] = {**todo[split], "sha256": hash_file(path), "counts": counts, **facts[split], **revision}
         entries = {split: kept[split] for split in data.splits if split in kept}
         write_meta(work / "meta.json", "entities", {"settings": settings, "splits": entries}, source.libraries)
         put_in_place(data, work, folder)

@@ -1,49 +1,49 @@
 """How each family of models is told its languages: by a prefix, by tags, or not at all."""
 
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any
 
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.pretrained.codes import closest, may_read, may_write, same_language
 
 Frame = dict[str, list[str]]
 
 # The tags of M2M-100, NLLB and mBART. The last one's region means nothing, as in `en_XX`.
 _TAG = re.compile(r"__([a-z]{2,3})__|([a-z]{3}_[A-Z][a-z]{3})|([a-z]{2})_[A-Z]{2}")
-_MARIAN_TAG = re.compile(r">>(\w+)<<")
+# Those of Marian and MADLAD-400, which name the target before the source. MADLAD also has `<2Latn>` and `<2translate>`.
+_TARGET_TAG = re.compile(r">>(\w+)<<|<2([a-z]{2,3}(?:_[A-Z][A-Za-z]+)*)>")
 _T5_TASK = re.compile(r"translation_(\w+)_to_(\w+)")
-_SAME_LANGUAGE = 9  # in langcodes' distances, of which 10 and more need a reader to know another language
 
 
 def frames(name: str, config: Any, tokenizer: Any, langs: Sequence[str]) -> list[Frame]:
     """For the source and the target: the tokens `before` and `after` an input, and those that `start` an output."""
-    start = [tokenizer.pad_token] if config.model_type in ("t5", "mt5", "marian") else None
-    if start is None:
+    if config.model_type not in ("t5", "mt5", "marian"):
         return [_tagged(name, tokenizer, lang) for lang in langs]
-    prefix = (_marian_prefix if config.model_type == "marian" else _t5_prefix)(name, config, tokenizer, langs)
-    return [{"before": before, "after": [], "start": start} for before in (prefix, [])]
+    tags = _tags(_TARGET_TAG, tokenizer)
+    if config.model_type == "marian":
+        _check_marian(name, tokenizer, langs, bool(tags))
+    prefix = _tag_for(name, langs[1], tags) if tags else _t5_prefix(name, config, langs)
+    first = getattr(config, "decoder_start_token_id", None)  # which is padding, but for MADLAD
+    start = [tokenizer.pad_token if first is None else tokenizer.convert_ids_to_tokens(first)]
+    return [{"before": before, "after": [], "start": start} for before in (tokenizer.tokenize(prefix), [])]
 
 
-def _closest(lang: str, codes: Iterable[str]) -> str | None:
-    """`de` finds `deu_Latn`, and `pt_BR` finds `pt`."""
-    import langcodes
-
-    if lang in (codes := list(codes)):
-        return lang
-    known = [code for code in codes if langcodes.tag_is_valid(code)]
-    return langcodes.closest_supported_match(lang, known, _SAME_LANGUAGE) if langcodes.tag_is_valid(lang) else None
+def _tags(pattern: re.Pattern[str], tokenizer: Any) -> dict[str, str]:
+    """Each language's tag, by its code."""
+    return {match[match.lastindex or 0]: match[0] for match in map(pattern.fullmatch, tokenizer.get_vocab()) if match}
 
 
 def _tag_for(name: str, lang: str, tags: dict[str, str]) -> str:
-    if (code := _closest(lang, tags)) is None:
-        raise InputError(f"{name} does not have the language {lang}; it has {', '.join(sorted(tags))}")
-    return tags[code]
+    if code := closest(lang, tags):
+        return tags[code]
+    if others := same_language(lang, tags):
+        raise InputError(f"{name} may write {lang} in another script; if that suits, name it as {' or '.join(others)}")
+    raise InputError(f"{name} does not have the language {lang}; it has {', '.join(sorted(tags))}")
 
 
 def _tagged(name: str, tokenizer: Any, lang: str) -> Frame:
-    matches = filter(None, map(_TAG.fullmatch, tokenizer.get_vocab()))
-    tag = _tag_for(name, lang, {match[match.lastindex or 0]: match[0] for match in matches})
-    tokenizer.src_lang = tag.strip("_")
+    tokenizer.src_lang = _tag_for(name, lang, _tags(_TAG, tokenizer)).strip("_")
     tokens = tokenizer.convert_ids_to_tokens(tokenizer("")["input_ids"])
     end = tokens.index(tokenizer.eos_token)
     before, after = tokens[:end], tokens[end + 1 :]
@@ -51,27 +51,23 @@ def _tagged(name: str, tokenizer: Any, lang: str) -> Frame:
     return {"before": before, "after": after, "start": [tokens[-1], *before]}
 
 
-def _marian_prefix(name: str, config: Any, tokenizer: Any, langs: Sequence[str]) -> list[str]:
-    import langcodes
-
-    for lang, own in zip(langs, (tokenizer.source_lang, tokenizer.target_lang), strict=True):
-        # Other names, such as `ROMANCE` and `mul`, stand for groups whose members the model does not list.
-        single = own and langcodes.tag_is_valid(own) and len(langcodes.standardize_tag(own, macro=True)) == 2
-        if single and _closest(lang, [own]) is None:
-            pair = f"{tokenizer.source_lang} to {tokenizer.target_lang}"
-            raise InputError(f"{name} translates {pair}, not {langs[0]} to {langs[1]}")
-    tags = {match[1]: match[0] for match in filter(None, map(_MARIAN_TAG.fullmatch, tokenizer.get_vocab()))}
-    return [_tag_for(name, langs[1], tags)] if tags else []
+def _check_marian(name: str, tokenizer: Any, langs: Sequence[str], tagged: bool) -> None:
+    """Its tokeniser names each side: by a code, by several with `+`, by a group, or not at all."""
+    source, target = ((own or "").split("+") for own in (tokenizer.source_lang, tokenizer.target_lang))
+    reads, writes = any(may_read(langs[0], own) for own in source), any(may_write(langs[1], own) for own in target)
+    if not (reads and (writes or tagged)):
+        pair = f"{tokenizer.source_lang} to {tokenizer.target_lang}"
+        raise InputError(f"{name} translates {pair}, not {langs[0]} to {langs[1]}")
 
 
-def _t5_prefix(name: str, config: Any, tokenizer: Any, langs: Sequence[str]) -> list[str]:
+def _t5_prefix(name: str, config: Any, langs: Sequence[str]) -> str:
     """A model that names no translation task, such as mT5, learns its direction when it is trained."""
     tasks = (getattr(config, "task_specific_params", None) or {}).items()
     prefixes = {match.groups(): task.get("prefix", "") for key, task in tasks if (match := _T5_TASK.fullmatch(key))}
     for pair, prefix in prefixes.items():
-        if all(_closest(lang, [own]) for lang, own in zip(langs, pair, strict=True)):
-            return tokenizer.tokenize(prefix.strip())
+        if all(closest(lang, [own]) for lang, own in zip(langs, pair, strict=True)):
+            return prefix.strip()
     if prefixes:
         known = ", ".join(" to ".join(pair) for pair in prefixes)
         raise InputError(f"{name} translates {known}, not {langs[0]} to {langs[1]}")
-    return []
+    return ""

@@ -11,6 +11,7 @@ import torch
 from torch import Tensor
 
 from fairseq_emmt.core.tokenizer import SPACE
+from fairseq_emmt.pretrained.codes import parse
 
 _LARGEST_ALPHABET = 300  # Chinese and Japanese list thousands of characters, and only a text can teach those
 
@@ -18,12 +19,10 @@ _LARGEST_ALPHABET = 300  # Chinese and Japanese list thousands of characters, an
 def alphabet(lang: str) -> set[str]:
     """The letters that a language's own words need, by Unicode's CLDR; none for a language that it does not know."""
     import gflanguages
-    import langcodes
 
-    if not langcodes.tag_is_valid(lang):
+    if (language := parse(lang)) is None:
         return set()
-    full = langcodes.Language.get(lang).maximize()
-    file = resources.files("gflanguages") / "data" / "languages" / f"{full.language}_{full.script}.textproto"
+    file = resources.files("gflanguages") / "data" / "languages" / f"{language.code}_{language.script}.textproto"
     if not file.is_file():
         return set()
     listed = gflanguages.text_format.Parse(file.read_text("utf-8"), gflanguages.LanguageProto()).exemplar_chars

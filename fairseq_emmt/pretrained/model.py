@@ -162,7 +162,7 @@ class Pretrained(Backbone):
         if record["tied"]:
             model.decoder.output_projection.weight = words.weight
         if layers.config.model_type == "marian":
-            # It starts an output from the row of <pad>, which CTranslate2 takes to be zero.
+            # It starts an output from the row of <pad>, which CTranslate2's own converter takes to be zero.
             words.weight.register_hook(lambda grad: grad.index_fill(0, grad.new_ones(1, dtype=torch.long), 0))
         if (public := vars(args).pop("public", None)) is not None:
             model.take(public)

@@ -1,6 +1,7 @@
 """A public translator as it comes: its settings, tokeniser and weights. No code of its own is ever run."""
 
 import io
+import os
 import tempfile
 import zipfile
 from collections.abc import Iterable, Iterator, Sequence
@@ -17,11 +18,16 @@ from fairseq_emmt.errors import InputError
 from fairseq_emmt.pretrained.languages import frames
 from fairseq_emmt.pretrained.letters import add_letters, alphabet, first_rows, missing_letters
 
-FAMILIES = {"marian": "Marian", "t5": "T5", "mt5": "mT5", "m2m_100": "M2M-100 and NLLB", "mbart": "mBART"}
+FAMILIES = {
+    "marian": "Marian",
+    "t5": "T5 and MADLAD-400",
+    "mt5": "mT5",
+    "m2m_100": "M2M-100 and NLLB",
+    "mbart": "mBART",
+}
 # A configuration can name an attention kernel, which transformers would fetch and run.
 ATTENTION = {"attn_implementation": "sdpa"}
 
-_SPECIALS = ("<s>", "<pad>", "</s>", "<unk>")  # in fairseq's order
 _SUBWORD_FILES = (("source.spm", "target.spm"), ("tokenizer.json",) * 2, ("sentencepiece.bpe.model",) * 2)
 
 
@@ -29,41 +35,57 @@ def load_public(name: str, loader: str, **options: Any) -> Any:
     """What a class of transformers, such as `AutoConfig`, reads from a hub name or a folder."""
     import transformers
 
+    # For pickled weights, it would ask the hub for a converted copy in the background, and fetch that as well.
+    os.environ["DISABLE_SAFETENSORS_CONVERSION"] = "1"
     transformers.utils.logging.disable_progress_bar()
     transformers.utils.logging.set_verbosity_error()  # it warns about settings of well-known models that nothing reads
-    try:
+    with _loading(name):
         return getattr(transformers, loader).from_pretrained(name, trust_remote_code=False, **options)
+
+
+@contextmanager
+def _loading(name: str) -> Iterator[None]:
+    try:
+        yield
     except Exception as error:  # the hub's and the readers' errors share no base class
         reason = str(error).strip().partition("\n")[0]
         raise InputError(f"cannot load the model {name}: {reason}") from None
 
 
-def load_weights(name: str, loader: str, attention: str) -> Any:
+def load_weights(name: str, loader: str, attention: str, revision: str | None = None) -> Any:
     """transformers' own model, in float32."""
     options = {"dtype": "float32", "weights_only": True, "output_loading_info": True, "attn_implementation": attention}
-    model, report = load_public(name, loader, **options)
+    model, report = load_public(name, loader, revision=revision, **options)
     if missing := sorted(report["missing_keys"]):  # which transformers would draw at random
         raise InputError(f"{name} is not a whole model: it has no {missing[0]}")
     return model
 
 
 class PublicModel:
-    """`name` is a hub name or a folder. `learn_letters` widens its tokeniser, its settings and its weights alike."""
+    """`name` is a hub name or a folder. `learn_letters` widens its tokeniser, its settings and its weights alike.
 
-    def __init__(self, name: str) -> None:
-        self.name = str(Path(name).resolve()) if Path(name).is_dir() else name
-        self.config = config = load_public(self.name, "AutoConfig")
+    Of a hub's model, every file comes from one `revision`: the one given, or else the newest.
+    """
+
+    def __init__(self, name: str, revision: str | None = None) -> None:
+        self.name, self.revision = str(Path(name).resolve()) if Path(name).is_dir() else name, None
+        if not Path(name).is_dir():
+            from transformers.utils import cached_file
+
+            with _loading(name):  # the hub's cache names a folder after its commit
+                self.revision = Path(cached_file(name, "config.json", revision=revision)).parent.name
+        self.config = config = load_public(self.name, "AutoConfig", revision=self.revision)
         if config.model_type not in FAMILIES:
             raise InputError(f"{name} is a {config.model_type} model, and these work: {', '.join(FAMILIES.values())}")
         if not getattr(config, "share_encoder_decoder_embeddings", True):
             raise InputError(f"{name} has a vocabulary for each language; choose a model that has one for both")
-        self._letters: dict[str, str] = {}
+        self._record = {"name": self.name} | ({"revision": self.revision} if self.revision else {})
         self._new_rows, self._alphabet = range(0), set[str]()
 
     @classmethod
     def of(cls, frame: dict[str, Any], target_lang: str) -> "PublicModel":
         """The model that a corpus was prepared for. `frame` is a language's entry `pretrained`."""
-        public = cls(frame["name"])
+        public = cls(frame["name"], frame.get("revision"))
         if "letters" in frame:
             public._widen(frame["letters"], target_lang)
         return public
@@ -80,7 +102,7 @@ class PublicModel:
         with self._tokenizer_files() as (folder, _):
             self._new_rows = add_letters(folder, letters, self.tokenizer.get_vocab())
             self.tokenizer = load_public(str(folder), "AutoTokenizer", config=self.config)
-        self._letters, self._alphabet = {"letters": letters}, alphabet(target_lang)
+        self._record["letters"], self._alphabet = letters, alphabet(target_lang)
         self._make_room(self.config)
 
     def _make_room(self, config: Any) -> None:
@@ -98,9 +120,12 @@ class PublicModel:
 
     @torch.no_grad()
     def weights(self) -> Any:
-        model = load_weights(self.name, "AutoModelForSeq2SeqLM", ATTENTION["attn_implementation"])
-        if not self._new_rows:
-            return model
+        model = load_weights(self.name, "AutoModelForSeq2SeqLM", ATTENTION["attn_implementation"], self.revision)
+        if self._new_rows:
+            self._add_rows(model)
+        return model
+
+    def _add_rows(self, model: Any) -> None:
         first, letters = self._new_rows.start, self.tokenizer.convert_ids_to_tokens(list(self._new_rows))
         rows = self.tokenizer.get_vocab().items()
         before = {piece: row - len(letters) * (row > first) for piece, row in rows if row not in self._new_rows}
@@ -108,8 +133,10 @@ class PublicModel:
         def widened(table: torch.Tensor) -> torch.Tensor:
             return torch.cat([table[:first], first_rows(table, letters, before, self._alphabet), table[first:]])
 
-        tables = (model.shared if hasattr(model, "shared") else model.model.shared, model.lm_head)
-        tables += (model.get_encoder().embed_tokens, model.get_decoder().embed_tokens)
+        tables = [
+            model.lm_head,
+            *(part.get_input_embeddings() for part in (model, model.get_encoder(), model.get_decoder())),
+        ]
         for weight in {table.weight for table in tables}:  # each once, since they may be tied
             weight.data = widened(weight.data)
         if hasattr(model, "final_logits_bias"):
@@ -121,7 +148,6 @@ class PublicModel:
             if getattr(table, "padding_idx", None) is not None and table.padding_idx == first:
                 table.padding_idx += len(letters)
         self._make_room(model.config)
-        return model
 
     def size(self) -> int:
         """Its number of weights, without reading them."""
@@ -132,15 +158,16 @@ class PublicModel:
 
     @cached_property
     def tokenizer(self) -> Any:
-        return load_public(self.name, "AutoTokenizer")
+        return load_public(self.name, "AutoTokenizer", revision=self.revision)
 
     @property
     def special_rows(self) -> list[int | None]:
         """Where its table has each of fairseq's four symbols. Some models have no `<s>`."""
-        vocabulary = self.tokenizer.get_vocab()
-        if missing := [symbol for symbol in _SPECIALS[1:] if symbol not in vocabulary]:
+        vocabulary, padding = self.tokenizer.get_vocab(), self.tokenizer.pad_token  # which is `<s>` for MADLAD-400
+        if missing := [symbol for symbol in (padding or "<pad>", "</s>", "<unk>") if symbol not in vocabulary]:
             raise InputError(f"the tokeniser of {self.name} has no {missing[0]}")
-        return [vocabulary.get(symbol) for symbol in _SPECIALS]
+        start = None if padding == "<s>" else vocabulary.get("<s>")
+        return [start, vocabulary[padding or "<pad>"], vocabulary["</s>"], vocabulary["<unk>"]]
 
     def dictionary(self) -> Dictionary:
         """Its vocabulary, with one symbol for each row of `table_rows`."""
@@ -158,13 +185,10 @@ class PublicModel:
             for path in sorted(folder.iterdir()):
                 packed.writestr(zipfile.ZipInfo(path.name), path.read_bytes(), zipfile.ZIP_DEFLATED)
         settings, model = {"tokenizer": "lossless", "lowercase": False, "subwords": "sentencepiece"}, archive.getvalue()
+        sides = zip(langs, files, frames(self.name, self.config, self.tokenizer, langs), strict=True)
         return [
-            Tokenizer(
-                lang, settings | {"pretrained": {"name": self.name, "file": file, **frame, **self._letters}}, model
-            )
-            for lang, file, frame in zip(
-                langs, files, frames(self.name, self.config, self.tokenizer, langs), strict=True
-            )
+            Tokenizer(lang, settings | {"pretrained": {**self._record, "file": file, **frame}}, model)
+            for lang, file, frame in sides
         ]
 
 

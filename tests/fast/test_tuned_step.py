@@ -89,6 +89,7 @@ def test_gradients_in_bf16_stay_close_to_float32_ones(build, backbone):
         for batch in one_batch_each(trainer):
             trainer.task.train_step(batch, trainer.model, trainer.criterion, trainer.optimizer, 0)
         gradients.append(torch.cat([weight.grad.flatten() for weight in trainer.model.parameters()]))
+        assert trainer.task.state_dict()["precision"] == precision.replace("fp", "float")
     assert 1e-5 < (gradients[0] - gradients[1]).norm() / gradients[0].norm() < 0.05
 
 

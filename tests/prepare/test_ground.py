@@ -124,6 +124,8 @@ def test_the_detector_finds_drawn_objects_in_the_upright_image(emmt, corpus, tmp
     assert "line 2" in emmt(f"ground {corpus} --images {tmp_path}/images", 2)
     progress = emmt(f"ground {corpus} --images {tmp_path}/images --allow-missing-images")
     assert set(re.findall(r"ground train.*? \d/(\d)", progress)) == {"1"}  # the other captions take no time
+    made = json.loads((corpus / "entities/detected/meta.json").read_bytes())
+    assert re.fullmatch("[0-9a-f]{40}", made["splits"]["train"]["revision"])
     first, *others = read(corpus, "detected")
     ball, box = first["phrases"]
     assert iou(ball["box"], (4 / 64, 16 / 48, 24 / 64, 36 / 48)) > 0.5 and 0 < ball["score"] < 1

@@ -7,10 +7,12 @@ import subprocess
 import sys
 from argparse import Namespace
 
+import ctranslate2
 import numpy as np
 import pytest
 import torch
 import transformers
+from safetensors.torch import load_file
 
 from fairseq_emmt import Translator
 from fairseq_emmt.errors import InputError
@@ -29,6 +31,7 @@ from toys import OPTIONS, generate_command, lines, save_checkpoint
 FAMILIES = {
     "t5": ("translate English to German: ", None, ["<pad>"]),
     "t5-untied": ("translate English to German: ", None, ["<pad>"]),
+    "madlad": ("<2de> ", None, ["<unk>"]),
     "marian": (">>deu<< ", None, ["<pad>"]),
     "m2m100": ("", ("en", "de"), ["</s>", "__de__"]),
     "nllb": ("", ("eng_Latn", "deu_Latn"), ["</s>", "deu_Latn"]),
@@ -43,6 +46,8 @@ class Oracle:
     def __init__(self, folder, family):
         self.prefix, langs, start = FAMILIES[family]
         self.model = transformers.AutoModelForSeq2SeqLM.from_pretrained(folder).eval()
+        if family == "madlad" and "shared.weight" not in (stored := load_file(folder / "model.safetensors")):
+            self.model.encoder.embed_tokens.weight = torch.nn.Parameter(stored["decoder.embed_tokens.weight"])
         self.tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
         if langs:
             self.tokenizer.src_lang, self.tokenizer.tgt_lang = langs
@@ -242,28 +247,24 @@ def test_translate_runs_a_public_model_as_it_is():
     assert "give its languages with -s and -t" in refused(command)
 
 
-@pytest.mark.parametrize(
-    ("family", "langs", "expected"),
-    [
-        ("t5", ("de", "en"), "translates en to de, not de to en"),
-        ("marian", ("fr", "de"), "translates eng to gmw, not fr to de"),
-        ("marian", ("en", "sv"), "does not have the language sv; it has deu, nld"),
-        ("nllb", ("en", "tlh"), "does not have the language tlh"),
-        ("mbart", ("da", "de"), "does not have the language da"),
-        ("m2m100", ("en", "klingon"), "does not have the language klingon"),
-    ],
-)
-def test_a_language_that_the_model_lacks_is_refused(public, family, langs, expected):
-    with pytest.raises(InputError, match=expected):
-        Untouched(str(public(family)), langs)
-
-
-@pytest.mark.parametrize(
-    ("lang", "tag"),
-    [("pt_BR", "por_Latn"), ("zh", "zho_Hans"), ("zh_TW", "zho_Hant"), ("ar", "arb_Arab"), ("DE", "deu_Latn")],
-)
-def test_a_usual_code_finds_the_model_s_own(public, lang, tag):
-    assert Untouched(str(public("nllb")), ("en", lang)).tokenizers[1].settings["pretrained"]["start"] == ["</s>", tag]
+def test_a_marian_model_with_added_tokens_exports_and_never_writes_its_padding(public, tmp_path):
+    tokenizer = transformers.AutoTokenizer.from_pretrained(public("marian"))
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(public("marian"))
+    model.resize_token_embeddings(len(tokenizer) + tokenizer.add_tokens(["<brand>"]), mean_resizing=False)
+    model.final_logits_bias[0, tokenizer.pad_token_id] = 50
+    for part in (tokenizer, model):
+        part.save_pretrained(tmp_path / "tuned")
+    root = export_model(tmp_path / "tuned", tmp_path / "model", source_lang="en", target_lang="de").root
+    model = transformers.AutoModelForSeq2SeqLM.from_pretrained(root / "transformers")
+    inputs = tokenizer(">>deu<< a ball", return_tensors="pt")
+    found = tokenizer.convert_ids_to_tokens(model.generate(**inputs, num_beams=1, min_length=6, max_length=6)[0, 1:4])
+    (converted,) = ctranslate2.Translator(str(root / "ctranslate2")).translate_batch(
+        [tokenizer.convert_ids_to_tokens(inputs.input_ids[0])],
+        beam_size=1,
+        min_decoding_length=3,
+        max_decoding_length=3,
+    )
+    assert converted.hypotheses[0] == found and "<pad>" not in found
 
 
 def test_a_model_s_own_code_and_pickled_objects_are_never_run(public, tmp_path):

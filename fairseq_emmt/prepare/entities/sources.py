@@ -15,6 +15,7 @@ from fairseq_emmt.formats.entities import Caption
 from fairseq_emmt.formats.flickr import FlickrEntities
 from fairseq_emmt.prepare.entities.phrases import Analysis
 from fairseq_emmt.prepare.entities.pipelines import pipeline_language
+from fairseq_emmt.prepare.hub import model_folder
 from fairseq_emmt.prepare.images import ImageFolder, check_images, choose_splits, hash_images
 
 if TYPE_CHECKING:
@@ -43,6 +44,10 @@ class PhrasesOnly:
     def __init__(self, corpus: Corpus) -> None:
         self.corpus = corpus
         self.settings: dict[str, Any] = {"source": self.name}
+
+    def revision(self) -> dict[str, str]:
+        """Of a hub's model, which may have changed since a stopped run began."""
+        return {}
 
     def choose_splits(self, splits: Sequence[str] | None, allow_missing: bool) -> list[str]:
         self.corpus.check_splits(splits or [])
@@ -74,6 +79,10 @@ class DetectedBoxes(PhrasesOnly):
         super().__init__(corpus)
         self.settings["model"] = model
         self._folder, self._precision = ImageFolder(images), precision
+
+    def revision(self) -> dict[str, str]:
+        model = self.settings["model"]  # the hub's cache names a folder after its commit
+        return {} if Path(model).is_dir() else {"revision": model_folder(model).name}
 
     @cached_property
     def _detector(self) -> "Detector":
