@@ -86,7 +86,7 @@ def _add_score(commands: Any) -> None:
     )
     add = parser.add_argument
     add("hypotheses", nargs="+", metavar="HYP", help="one translation a line, or fairseq-generate's output; one a seed")
-    add("--ref", required=True, metavar="REF")
+    add("--ref", required=True, action="append", metavar="REF", help="repeat it for several references")
     add("--baseline", nargs="+", action="extend", metavar="HYP0", help="the baseline's outputs, one for each seed")
     add(
         "--tokenize",
@@ -106,13 +106,13 @@ def _score(args: Namespace) -> None:
     from fairseq_emmt.formats.outputs import check_output, write_output
 
     baseline, metric = args.baseline or [], _outside(args)
-    inputs = [*args.hypotheses, *baseline, args.ref, args.source]
+    inputs = [*args.hypotheses, *baseline, *args.ref, args.source]
     if args.save is not None:
         if len(args.hypotheses) > 1:
             raise InputError("--save takes one HYP")
         check_output(args.save, "translation", inputs)
     options = given(args, "tokenize", "subset", "meteor", "lang", "source")
-    result = compare(args.hypotheses, baseline, args.ref, metric=metric, **options)
+    result = compare(args.hypotheses, baseline, *args.ref, metric=metric, **options)
     if args.save is not None:
         write_output(args.save, "".join(f"{line}\n" for line in result.translations), "translation", inputs)
     print(json.dumps(_as_json(result, metric), indent=2) if args.json else "\n".join(_as_lines(result, metric)))

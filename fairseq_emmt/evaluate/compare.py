@@ -7,7 +7,7 @@ from statistics import fmean, stdev
 from typing import Any
 
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.evaluate.hypotheses import read_numbered
+from fairseq_emmt.evaluate.hypotheses import read_numbered, read_references
 from fairseq_emmt.evaluate.outside import OutsideMetric
 from fairseq_emmt.evaluate.score import Scorer, Scores
 from fairseq_emmt.evaluate.significance import paired_tests
@@ -59,7 +59,7 @@ def compare(
     hypotheses: Sequence[Path | str],
     baseline: Sequence[Path | str],
     reference: Path | str,
-    *,
+    *more: Path | str,
     subset: bool = False,
     metric: OutsideMetric | None = None,
     source: Path | str | None = None,
@@ -67,20 +67,27 @@ def compare(
 ) -> Comparison:
     """Score one file for each seed of a system and of its baseline, if any. The options are `Scorer`'s.
 
-    The `scores` of an outside `metric` name each file as {hypothesis}, and its `command` may read the `source`.
+    `more` are further references. The `scores` of an outside `metric` name each file as {hypothesis}, and its
+    `command` may read the `source`.
     """
     paths, count = [*hypotheses, *baseline], len(hypotheses)
     outputs, references, lines = read_numbered(paths, reference, subset)
-    measured = []
+
+    def in_step(path: Path | str, texts: list[str]) -> list[str]:
+        if len(texts) <= lines[-1] or (not subset and any(texts[len(lines) :])):
+            raise InputError(f"{path} has {len(texts)} lines, and so is not in step with {reference}")
+        return [texts[line] for line in lines]
+
+    options["more"], measured = [in_step(path, read_references(path)) for path in more], []
     if metric is not None and metric.command is None:
         if len({metric.file(hypothesis=path) for path in paths}) < len(set(paths)):
             raise InputError("--scores must name a file for each output, as '{hypothesis}.scores'")
         measured = [metric.read(len(references), hypothesis=path) for path in paths]
     elif metric is not None:
-        sources = None if source is None else read_lines(Path(source))
-        if sources is not None and (len(sources) <= lines[-1] or (not subset and any(sources[len(lines) :]))):
-            raise InputError(f"{source} has {len(sources)} lines, and so is not the source of {reference}")
-        measured = [metric.run(sources and [sources[line] for line in lines], run, references) for run in outputs]
+        if more and "{reference}" in str(metric.command):
+            raise InputError("--command can be given one {reference}, so give one --ref")
+        sources = None if source is None else in_step(source, read_lines(Path(source)))
+        measured = [metric.run(sources, run, references) for run in outputs]
     means = tuple(float(counts[:, 0].mean()) for counts in measured)
     outside = Spread(means[:count]) if means else None, Spread(means[count:]) if means and baseline else None
     scorer = Scorer(reference, references, **options)

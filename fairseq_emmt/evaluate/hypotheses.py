@@ -32,9 +32,7 @@ def read_numbered(
     paths: Sequence[Path | str], reference: Path | str, subset: bool
 ) -> tuple[list[list[str]], list[str], list[int]]:
     """What `read_outputs` gives, and the line of the reference, from 0, that each sentence has."""
-    references = list(_whole_words(dict(enumerate(read_lines(Path(reference)))), reference).values())
-    if not any(references):
-        raise InputError(f"{reference}: no sentences")
+    references = read_references(reference)
     outputs: list[dict[int, str]] = []
     for path in paths:
         lines = read_lines(Path(path))
@@ -56,6 +54,13 @@ def read_numbered(
         if [number for number in found if number < len(references)] != numbers:
             raise InputError(f"{path} does not hold the same sentences as {paths[0]}, so they cannot be compared")
     return [[found[n] for n in numbers] for found in outputs], [references[n] for n in numbers], numbers
+
+
+def read_references(path: Path | str) -> list[str]:
+    references = list(_whole_words(dict(enumerate(read_lines(Path(path)))), path).values())
+    if not any(references):
+        raise InputError(f"{path}: no sentences")
+    return references
 
 
 def _decoded(lines: list[str], path: Path | str) -> dict[int, str]:

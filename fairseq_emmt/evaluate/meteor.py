@@ -51,12 +51,12 @@ class MeteorProgram:
         if shutil.which("java") is None:
             raise MeteorUnavailable("Meteor needs `java` on the PATH")
 
-    def score(self, outputs: Sequence[str], references: Sequence[str]) -> tuple[float, list[float]]:
+    def score(self, outputs: Sequence[str], *references: Sequence[str]) -> tuple[float, list[float]]:
         """The corpus's score, from 0 to 100, and each sentence's, from 0 to 1. The first is not their mean."""
         with tempfile.TemporaryDirectory(prefix="emmt-meteor-") as name:
             write_lines(Path(name, "hyp"), map(self._words, outputs))
-            write_lines(Path(name, "ref"), map(self._words, references))
-            command = ["java", "-Xmx2G", "-jar", str(self._jar), "hyp", "ref", *self._flags]
+            write_lines(Path(name, "ref"), (self._words(text) for own in zip(*references, strict=True) for text in own))
+            command = ["java", "-Xmx2G", "-jar", str(self._jar), "hyp", "ref", *self._flags, "-r", str(len(references))]
             result = subprocess.run(command, cwd=name, capture_output=True, text=True, errors="replace")
         segments = [float(value) for value in re.findall(r"^Segment \d+ score:\s+(\S+)$", result.stdout, re.M)]
         final = re.search(r"(?ms)^Meteor version: 1\.5$.*^Final score:\s+(\S+)$", result.stdout)

@@ -43,7 +43,7 @@ class Scorer:
     """Scores translations against `references`, which are lines of the file `reference`.
 
     `lang` is their language, if the file's name does not end in it. `tokenize` replaces the language's tokeniser.
-    `meteor` is the folder of Meteor 1.5.
+    `meteor` is the folder of Meteor 1.5. `more` has further references, each in step with the first.
     """
 
     def __init__(
@@ -53,11 +53,13 @@ class Scorer:
         lang: str | None = None,
         tokenize: str | None = None,
         meteor: Path | str | None = None,
+        more: Sequence[list[str]] = (),
     ) -> None:
         lang = lang or Path(str(reference).removesuffix(".gz").removesuffix(".txt")).suffix[1:]
-        self._references = references
+        self._references = [references, *more]
+        self._by_sentence = list(zip(*self._references, strict=True))
         self._meteor: MeteorProgram | None = None
-        self._edits: dict[tuple[str, str], tuple[int, float]] = {}
+        self._edits: dict[tuple[str, tuple[str, ...]], tuple[int, int]] = {}
         self._tokenizer = tokenize or _tokenizer_for(Path(reference), references, lang)
         unspaced = self._tokenizer in ("zh", "ja-mecab")
         self._ter = TER(normalized=unspaced, asian_support=unspaced)
@@ -69,14 +71,14 @@ class Scorer:
 
     def scores(self, outputs: list[str], name: object) -> Scores:
         """`name` is for warnings."""
-        bleu, chrf, meteor = bleu_metric(self._tokenizer), CHRF(), self._by_meteor(outputs, self._references)
-        result = bleu.corpus_score(outputs, [self._references])
-        warnings = [f"the output {problem}" for problem in mismatches(outputs, self._references)]
+        bleu, chrf, meteor = bleu_metric(self._tokenizer), CHRF(), self._by_meteor(outputs, self._by_sentence)
+        result = bleu.corpus_score(outputs, self._references)
+        warnings = [f"the output {problem}" for problem in mismatches(outputs, self._references[0])]
         for warning in warnings:
             logger.warning(f"{name}: {warning}")
         return Scores(
             bleu=result.score,
-            chrf=chrf.corpus_score(outputs, [self._references]).score,
+            chrf=chrf.corpus_score(outputs, self._references).score,
             signature=str(bleu.get_signature()),
             chrf_signature=str(chrf.get_signature()),
             sentences=len(outputs),
@@ -92,41 +94,47 @@ class Scorer:
 
     def counts(self, outputs: list[str]) -> np.ndarray:
         """(sentences, 10): what BLEU sums, as the significance tests take it."""
-        bleu, pairs = bleu_metric(self._tokenizer), zip(outputs, self._references, strict=True)
-        results = (bleu.corpus_score([output], [[wanted]]) for output, wanted in pairs)
+        bleu, pairs = bleu_metric(self._tokenizer), zip(outputs, self._by_sentence, strict=True)
+        results = (bleu.corpus_score([output], [[one] for one in wanted]) for output, wanted in pairs)
         return np.array([[one.sys_len, one.ref_len, *one.counts, *one.totals] for one in results], np.int64)
 
     def ter(self, outputs: list[str]) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
         """TER's fields of `Scores`, and under `ter` (sentences, 2): the edits, and the reference's length."""
-        pairs = list(zip(outputs, self._references, strict=True))
+        pairs = list(zip(outputs, self._by_sentence, strict=True))
         size = len if self._ter.asian_support else lambda text: len(text.split())
-        if any(size(output) * size(wanted) > MAX_TER_PAIRS for output, wanted in pairs):
+        if any(size(output) * max(map(size, wanted)) > MAX_TER_PAIRS for output, wanted in pairs):
             logger.warning("no TER, since a sentence has hundreds of words")
             return {}, {}
         for output, wanted in set(pairs) - self._edits.keys():
-            found = self._ter.sentence_score(output, [wanted])
-            self._edits[output, wanted] = found.num_edits, found.ref_length
+            found = self._ter.sentence_score(output, wanted)
+            # The length is the references' mean, so both are scaled to stay whole.
+            self._edits[output, wanted] = round(found.num_edits * len(wanted)), round(found.ref_length * len(wanted))
         counts = np.array([self._edits[pair] for pair in pairs], np.int64)
         values = {"ter": 100 * float(ratio(counts.sum(0))), "ter_signature": str(self._ter.get_signature())}
         return values, {"ter": counts}
 
     def sentence_scores(self, runs: list[list[str]]) -> tuple[str, list[list[float]]]:
         """The metric's name, and each run's scores from 0 to 1: by METEOR if it can run, and otherwise by chrF."""
-        pairs = [list(zip(outputs, self._references, strict=True)) for outputs in runs]
+        pairs = [list(zip(outputs, self._by_sentence, strict=True)) for outputs in runs]
         unique = list(dict.fromkeys(pair for run in pairs for pair in run))
         if meteor := self._by_meteor(*zip(*unique, strict=True)):
             metric, values = f"METEOR {meteor[0]}", meteor[2]
         else:
             chrf = CHRF()
-            values = [chrf.sentence_score(output, [wanted]).score / 100 for output, wanted in unique]
+            values = [chrf.sentence_score(output, wanted).score / 100 for output, wanted in unique]
             metric = f"chrF {chrf.get_signature()}"
         of_pair = dict(zip(unique, values, strict=True))
         return metric, [[of_pair[pair] for pair in run] for run in pairs]
 
-    def _by_meteor(self, outputs: Sequence[str], references: Sequence[str]) -> tuple[str, float, list[float]] | None:
-        """The signature, the score of the whole, and each sentence's."""
+    def _by_meteor(
+        self, outputs: Sequence[str], wanted: Sequence[Sequence[str]]
+    ) -> tuple[str, float, list[float]] | None:
+        """The signature, the score of the whole, and each sentence's. `wanted` has each output's references."""
+        if self._meteor is None:
+            return None
+        signature = self._meteor.signature + f"|nrefs:{len(wanted[0])}" * (len(wanted[0]) > 1)
         try:
-            return (self._meteor.signature, *self._meteor.score(outputs, references)) if self._meteor else None
+            return (signature, *self._meteor.score(outputs, *zip(*wanted, strict=True)))
         except MeteorUnavailable as error:
             logger.warning(f"no METEOR: {error}")
             return None

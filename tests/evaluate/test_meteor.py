@@ -31,6 +31,11 @@ def test_the_score_follows_the_german_formula_with_the_folders_table(folder, tmp
     assert result.awareness == pytest.approx(1 - expected / 100) and result.metric.startswith("METEOR")
 
 
+def test_each_sentence_takes_its_best_reference(folder):
+    outputs = ["a b", "c d"]
+    assert MeteorProgram(folder, "tr").score(outputs, ["a b", "x"], ["y", "c d"]) == (pytest.approx(100), [1, 1])
+
+
 @pytest.mark.parametrize(("stop", "norm"), [(".", "lc+13a"), (" .", "no")])
 def test_only_raw_text_is_tokenised(folder, tmp_path, stop, norm):
     (tmp_path / "hyp").write_text("köpek koşuyor .\n", "utf-8")

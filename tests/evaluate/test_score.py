@@ -16,12 +16,14 @@ from toys import CASES, lines, real_data
 REFERENCE = CASES / "text/clean.de"
 
 
-def test_scores_and_signatures_are_those_of_the_sacrebleu_command(tmp_path):
-    hyp = tmp_path / "hyp"
-    hyp.write_text(REFERENCE.read_text("utf-8").replace("roter", "blauer").replace("nicht .", ""), "utf-8")
-    command = ["sacrebleu", REFERENCE, "-i", hyp, *"-m bleu chrf ter -tok none -s none --force -w 4".split()]
+@pytest.mark.parametrize("count", [1, 2])
+def test_scores_and_signatures_are_those_of_the_sacrebleu_command(tmp_path, count):
+    hyp, references, text = tmp_path / "hyp", [REFERENCE, tmp_path / "more"][:count], REFERENCE.read_text("utf-8")
+    hyp.write_text(text.replace("roter", "blauer").replace("nicht .", ""), "utf-8")
+    (tmp_path / "more").write_text(text.replace("roter", "sehr blauer").replace("nicht .", "nie"), "utf-8")
+    command = ["sacrebleu", *references, "-i", hyp, *"-m bleu chrf ter -tok none -s none --force -w 4".split()]
     bleu, chrf, ter = json.loads(subprocess.run(command, capture_output=True, check=True).stdout)
-    ours = json.loads(run(f"emmt score {hyp} --ref {REFERENCE} --json").out)
+    ours = json.loads(run(f"emmt score {hyp} --json", *(f"--ref={path}" for path in references)).out)
     assert (round(ours["bleu"], 4), round(ours["chrf"], 4)) == (bleu["score"], chrf["score"])
     assert (ours["signature"], ours["chrf_signature"]) == (bleu["signature"], chrf["signature"])
     assert (round(ours["ter"], 4), ours["ter_signature"]) == (ter["score"], ter["signature"])
@@ -44,6 +46,8 @@ def test_an_empty_line_is_a_line():
 @pytest.mark.parametrize("options", [[], ["--subset"]])
 def test_unequal_files_are_refused(options):
     assert "short.de has 3 sentences" in refused(f"emmt score {CASES}/text/short.de --ref {REFERENCE}", *options)
+    more = f"--ref {REFERENCE} --ref {CASES}/text/short.de"
+    assert "short.de has 3 lines" in refused(f"emmt score {REFERENCE} {more}", *options)
 
 
 def test_generate_output_is_put_in_corpus_order(tmp_path):
