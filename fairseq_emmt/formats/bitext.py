@@ -3,6 +3,7 @@
 import dataclasses
 import logging
 import re
+import unicodedata
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -17,6 +18,7 @@ from fairseq_emmt.formats.text import squeeze
 logger = logging.getLogger(__name__)
 
 _CAPTIONS = ("caption", "captions")
+_SPACING = re.compile("[ _-]+")
 _APPROVED = re.compile(r"\s*o\.?\s?k\s*[.!]?\s*", re.IGNORECASE)
 _LOCALE = re.compile(r"(?:(source|src|from)|target|tgt|trg|to)?[ _.-]?(?:locale|lang|language)[ _.-]?(?:code|tag|id)?")
 
@@ -43,7 +45,7 @@ def read_bitext(path: Path, langs: Sequence[str], columns: Sequence[str] | None 
         # The header's own names for the two columns, which --columns may have chosen.
         theirs = dict(zip(table.names, table.layout.header, strict=False))
         source, target = theirs.get(names[0], ""), theirs.get(names[-1], "")
-        if len(langs) == 2 and f"{target}_check" in table.layout.header:
+        if len(langs) == 2 and _appended(table.layout.header, target, "check"):
             chosen = [] if names[1] in said.renamed else list(_reviewed(table.layout.header, names[1]))
             rows += _approved(table, langs, chosen or [(source, target)], images)
             reviewed = True
@@ -57,12 +59,17 @@ def _is_language(name: str) -> bool:
     return bool(re.fullmatch(r"(?!id$)[a-z]{2}(_[a-z]+)?", name))
 
 
+def _appended(header: list[str], name: str, ending: str) -> str | None:
+    """The header's column `name_ending`, with any spaces for underscores, or an apostrophe against being a formula."""
+    wanted = _SPACING.sub("_", f"{name}_{ending}").lstrip("'")
+    return next((other for other in header if _SPACING.sub("_", other).lstrip("'") == wanted), None)
+
+
 def _reviewed(header: list[str], lang: str) -> Iterator[tuple[str, str]]:
     """Each column that `emmt translate --table` has translated, with the column of its translations."""
-    for name in header:
-        for translation in (f"{name}_{lang}", f"'{name}_{lang}"):  # the second is guarded against being a formula
-            if translation in header and f"{translation}_check" in header:
-                yield name, translation
+    for name in header if any(name.endswith("check") for name in header) else ():
+        if (translation := _appended(header, name, lang)) and _appended(header, translation, "check"):
+            yield name, translation
 
 
 def _approved(table: Table, langs: Sequence[str], chosen: list[tuple[str, str]], images: bool) -> list[Row]:
@@ -73,7 +80,8 @@ def _approved(table: Table, langs: Sequence[str], chosen: list[tuple[str, str]],
     for source, target in chosen:
         ours = {source: fold(langs[0]), target: fold(langs[1]), **dict.fromkeys(named, "image")}
         translated += sum(bool(cells[header.index(target)].strip()) for _, cells in rows)
-        kept = [row for row in rows if _APPROVED.fullmatch(row[1][header.index(f"{target}_check")])]
+        check = header.index(str(_appended(header, target, "check")))
+        kept = [row for row in rows if _APPROVED.fullmatch(unicodedata.normalize("NFKC", row[1][check]))]
         own = dataclasses.replace(table, names=[ours.get(name, "") for name in header], rows=kept)
         # Reviewers filter the rows as they work, and `ok` says what they mean.
         for row in own.select(langs, ["image"] * len(named), hidden=True):
@@ -100,7 +108,7 @@ def _keep_locale(table: Table, langs: Sequence[str], theirs: tuple[str, str], sa
         ours = language_matches(lang, values)
         # Under another name, DE and FR are rather countries.
         tags = all(map(LANGUAGE_TAG.fullmatch, values)) and (named or any(row[1][column][:2].islower() for row in rows))
-        if named and len(ours) == 1:
+        if named and tags and len(ours) == 1 and (len(values) == 1 or all(row[1][column].strip() for row in rows)):
             table.keep(column, [*ours, *[""] * (len(values) == 1)])
             if len(values) > 1:
                 logger.info(f"{table.path}: read the {len(table.rows):,} of {len(rows):,} rows with {name} {ours[0]}")

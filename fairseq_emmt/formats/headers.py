@@ -153,10 +153,10 @@ def _find_header(
 
 
 def _renamed(path: Path, header: list[str], found: dict[str, list[str]], needed: list[str]) -> list[str]:
-    for name in needed:
-        if len(found[name]) > 1:
-            choice = f"choose with --columns {name}={found[name][0]}"
-            raise InputError(f"{path}: {' and '.join(found[name])} could each be the column {name}; {choice}")
+    if unclear := [name for name in needed if len(found[name]) > 1]:
+        cause = f"{' and '.join(found[unclear[0]])} could each be the column {unclear[0]}"
+        choice = ",".join(f"{name}={found[name][0]}" for name in unclear)
+        raise InputError(f"{path}: {cause}; choose, as with --columns {choice}")
     # A column that is needed keeps its meaning, if an optional name could mean it too.
     ours = {found[name][0]: name for name in [*found, *needed] if len(found[name]) == 1}
     return [ours.get(name, "" if name in ours.values() else name) for name in header]

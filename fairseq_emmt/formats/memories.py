@@ -8,7 +8,7 @@ from typing import Any
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.sheets import Grid, cell_text, library
-from fairseq_emmt.formats.text import read_blocks
+from fairseq_emmt.formats.text import read_blocks, squeeze
 
 _XML_LANG = "{http://www.w3.org/XML/1998/namespace}lang"
 # These hold the original document's codes, where any other inline element holds text.
@@ -33,7 +33,7 @@ def read_memory(path: Path) -> list[Grid]:
             lines.append(unit.sourceline)
             unit.clear()
     except etree.XMLSyntaxError as error:
-        raise InputError.at(path, max(error.lineno, 1), f"not well-formed XML ({error.msg})") from None
+        raise InputError.at(path, max(error.lineno, 1), f"not well-formed XML ({squeeze(error.msg)})") from None
     if _name(units.root) not in ("tmx", "xliff"):
         raise InputError(f"{path}: this XML is neither TMX nor XLIFF; save it as one of them, or as CSV")
     return [Grid({0: dict(enumerate(columns)), **rows}, sparse=True, lines=lines)]

@@ -30,17 +30,13 @@ def json_lines(path: Path) -> Records:
             yield number, _cells(record, path, number)
 
 
-def read_json_lines(path: Path) -> list[Grid]:
-    return [_grid(path, json_lines(path))]
-
-
 def read_json(path: Path) -> list[Grid]:
-    """An array of records, the captions of COCO or Karpathy, or JSON Lines under this suffix."""
+    """JSON Lines, an array of records, or the captions of COCO or Karpathy. The content tells which."""
     try:
-        document = _DECODER.decode("\n".join(stream_lines(path)) or "[]")
+        document = _DECODER.decode("\n".join(stream_lines(path)).rstrip() or "[]")
     except json.JSONDecodeError as error:
         if error.msg == "Extra data":
-            return read_json_lines(path)
+            return [_grid(path, json_lines(path))]
         raise InputError.at(path, error.lineno, f"not JSON ({error.msg}, at character {error.colno})") from None
     except InputError:
         raise
@@ -50,7 +46,9 @@ def read_json(path: Path) -> list[Grid]:
         return [_numbered(path, "annotation", _coco(path, document))]
     if _lists(document, "images", "sentences"):
         return [_numbered(path, "caption", _karpathy(path, document["images"]))]
-    return [_numbered(path, "record", document if isinstance(document, list) else [document])]
+    if isinstance(document, list):
+        return [_numbered(path, "record", document)]
+    return [_grid(path, [(1, _cells(document, path, 1))])]
 
 
 def read_parquet(path: Path) -> list[Grid]:
@@ -114,6 +112,8 @@ def _grid(path: Path, records: Records) -> Grid:
         rows[number] = {columns.setdefault(key, len(columns)): cell for key, cell in cells.items()}
         if len(columns) > MAX_KEYS:
             raise InputError(f"{path}: over the limit of {MAX_KEYS} different keys; give each caption its own object")
+    if not columns:
+        raise InputError(f"{path}: no captions")
     return Grid({0: dict(enumerate(columns)), **rows})
 
 

@@ -12,10 +12,18 @@ from typing import NamedTuple
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.columns import Columns, fold, folded
-from fairseq_emmt.formats.headers import IMAGE_FILE, Aliases, Layout, NoHeader, find_layout, image_columns
+from fairseq_emmt.formats.headers import (
+    IMAGE_FILE,
+    MAX_TITLE_LINES,
+    Aliases,
+    Layout,
+    NoHeader,
+    find_layout,
+    image_columns,
+)
 from fairseq_emmt.formats.memories import read_memory
 from fairseq_emmt.formats.outputs import Inputs, check_output, write_output
-from fairseq_emmt.formats.records import read_json, read_json_lines, read_parquet
+from fairseq_emmt.formats.records import read_json, read_parquet
 from fairseq_emmt.formats.sheets import Delimited, Grid, Rows, Several, Sheet, Shown, Unreadable
 from fairseq_emmt.formats.text import squeeze
 from fairseq_emmt.formats.workbooks import read_workbook
@@ -36,7 +44,7 @@ _KINDS = {
 _READERS: dict[str, Callable[[Path], Sequence[Sheet]]] = {
     "delimited": lambda path: [Delimited(path)],
     "workbook": read_workbook,
-    "JSON Lines": read_json_lines,
+    "JSON Lines": read_json,
     "JSON": read_json,
     "Parquet": read_parquet,
     "XML": read_memory,
@@ -158,7 +166,7 @@ def open_tables(
     if not tables:
         raise errors[0]
     if len(sheets) > 1:
-        _check_sheets(path, tables, others)
+        _check_sheets(path, tables, others, required)
     for name, values in columns.only.items():
         having = [table for table in tables if name in (*table.layout.header, *table.names)]
         for table in having:
@@ -184,12 +192,15 @@ def _width(sheet: Sheet) -> int:
     return len({column for row in sheet.cells.values() for column in row}) if isinstance(sheet, Grid) else 0
 
 
-def _check_sheets(path: Path, tables: list[Table], others: list[Sheet]) -> None:
+def _check_sheets(path: Path, tables: list[Table], others: list[Sheet], required: Sequence[str]) -> None:
     """All sheets with the columns are read as one table, unless that could lose captions or mix sets."""
     read = ", ".join(repr(table.sheet.name) for table in tables)
+    first = tables[0]
+    names = {theirs for theirs, ours in zip(first.layout.header, first.names, strict=False) if ours in folded(required)}
     for sheet in others:
-        if _width(sheet) == _width(tables[0].sheet) > 1:
-            cause = f"the sheet {sheet.name!r} has as many columns as {tables[0].sheet.name!r}, but not its header"
+        top = {fold(cell) for _, cells in sheet.top(MAX_TITLE_LINES + 1, "") for cell in cells}
+        if _width(sheet) == _width(first.sheet) > 1 or names & top:
+            cause = f"the sheet {sheet.name!r} looks like more of {first.sheet.name!r}, but lacks its header"
             raise InputError(f"{path}: {cause}; give it that header, or hide it")
     if len(tables) > 1 and any(_HELD_OUT.search(table.sheet.name) for table in tables):
         raise InputError(f"{path}: the sheets {read} seem to be different sets; save each as a file of its own")

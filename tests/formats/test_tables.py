@@ -139,13 +139,14 @@ def test_a_pipe_is_read_once_and_a_late_fault_has_its_line():
 
 def test_of_two_nested_objects_the_user_chooses():
     path = lines("t.jsonl", [{"translation": {"en": e, "de": d}, "note": {"en": "ok", "de": "gut"}} for e, d in PAIRS])
-    assert "translation.en and note.en could each be the column en" in refusal(pairs, path)
-    assert pairs(path, "en=translation.en,de=translation.de") == PAIRS
+    assert "translation.en and note.en could each be the column en" in (message := refusal(pairs, path))
+    assert pairs(path, message.partition("--columns ")[2]) == PAIRS
 
 
 def test_other_keys_do_not_matter():
     more = {"annotations": [], "images": [], "meta": {"de": "x", "half": "\ud83d"}}
     assert pairs(lines("t.jsonl", [{"en": en, "de": de, **more} for en, de in PAIRS])) == PAIRS
+    assert pairs(save("t.jsonl", json.dumps([{"en": en, "de": de} for en, de in PAIRS], indent=1))) == PAIRS
     assert pairs(lines("t.json", [{"text": {"EN": e, "German": d}} for e, d in PAIRS]), "de=German") == PAIRS
 
 
@@ -269,7 +270,8 @@ def test_every_sheet_with_the_columns_is_read():
     assert pairs(workbook(Notes=[["Read me"]], Summer=first, Winter=second)) == PAIRS
     assert pairs(workbook(Notes=[["Read me"]], A=PAIRS[:2], B=PAIRS[2:]), "en,de") == PAIRS
     assert "sheet 'B', row 4: <s>" in refusal(pairs, workbook(A=first, B=[*second, ["<s>", "x"]]))
-    assert "the sheet 'B' has as many columns as 'A'" in refusal(pairs, workbook(A=first, B=PAIRS[2:]))
+    for rest in (PAIRS[2:], [["en", "Deutsch", "note"], PAIRS[2]]):
+        assert "the sheet 'B' looks like more of 'A'" in refusal(pairs, workbook(A=first, B=rest))
     assert "the sheets 'train', 'test' seem to be different sets" in refusal(pairs, workbook(train=first, test=second))
 
 
@@ -351,6 +353,8 @@ def test_a_shops_export_gives_the_target_languages_rows():
     assert pairs(shop("Target language", "de_DE", "en", "de_DE"), columns) == PAIRS[::2]
     assert pairs(shop("Source language", "en", "de", "en"), columns) == PAIRS[::2]
     assert pairs(shop("Language", "en", "en", "en"), columns) == pairs(shop("Size", "xl", "xs", "xl"), columns) == PAIRS
+    for unclear in ("", "de."):
+        assert "not every row may be in de" in refusal(pairs, shop("Locale", "de", "fr", unclear), columns)
     assert "the column 'locale' has fr," in refusal(pairs, shop("Locale", "fr", "fr", "fr"), columns)
     assert pairs(table("t.csv", ["en", "de", "language"], [*PAIRS[0], "en"], [*PAIRS[1], "de"])) == PAIRS[:2]
     assert captions(table("t.csv", ["lang", "caption"], ["en", "Cat"], ["de", "Katze"]), "de") == [(None, "Katze")]
@@ -422,6 +426,7 @@ def test_a_reviewed_table_gives_its_approved_cells(saved):
 def test_a_reviewed_table_beside_a_reference_and_with_nothing_approved():
     header = ["en", "de", "en_de", "en_de_check"]
     assert raw(table("t.csv", header, ["-5 %", "no", "'-5 %", "ok"])) == [("-5 %", "-5 %")]
+    assert raw(table("t.csv", ["=A b", "'=A B De", "'=A B De Check"], ["Hat", "Hut", "ＯＫ"])) == [("Hat", "Hut")]
     assert raw(path := table("t.csv", header, ["Hat", "Hut", "Mütze", "check the term"])) == []
     assert "no translation is approved" in refusal(pairs, path)
     assert pairs(path, "en=en,de=de") == [("Hat", "Hut")]
