@@ -24,3 +24,18 @@ def open_page(address, **options):
             assert not errors, errors
         finally:
             browser.close()
+
+
+def starts_at_the_right(locator):
+    """Whether the first character of an element's one text is drawn to the right of its last."""
+    return locator.evaluate(
+        """({ firstChild: text }) => {
+            const left = (at) => {
+                const range = new Range();
+                range.setStart(text, at);
+                range.setEnd(text, at + 1);
+                return range.getBoundingClientRect().left;
+            };
+            return left(0) > left(text.length - 1);
+        }"""
+    )

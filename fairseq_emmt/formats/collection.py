@@ -118,13 +118,32 @@ class Collection:
             db.execute("INSERT OR IGNORE INTO skips VALUES (?, ?)", [writer, caption])
             db.execute("DELETE FROM claims WHERE writer = ? AND caption = ?", [writer, caption])
 
-    def add(self, writer: str, split: str, entry: Entry, typed: Mapping[str, str], words: Mapping[str, str]) -> None:
-        """Store an answer, in place of this writer's earlier one. It is kept even if its claim has run out."""
+    def unskip(self, writer: str, caption: str) -> None:
+        """Give up the writer's caption for one that they skipped."""
+        with self._transaction() as db:
+            if db.execute("DELETE FROM skips WHERE writer = ? AND caption = ?", [writer, caption]).rowcount:
+                db.execute("DELETE FROM claims WHERE writer = ?", [writer])
+
+    def add(
+        self,
+        writer: str,
+        split: str,
+        entry: Entry,
+        typed: Mapping[str, str],
+        words: Mapping[str, str],
+        replaces: object = None,
+    ) -> bool:
+        """Store an answer, even if its claim has run out.
+
+        False, with nothing stored, if this writer has another answer whose typed texts are not those in `replaces`.
+        """
         caption, texts = caption_id(split, entry), (json.dumps(t, ensure_ascii=False) for t in (typed, words))
         with self._transaction() as db:
             row = [caption, writer, split, entry.image, entry.original, *texts, time.time()]
             query = "SELECT * FROM answers WHERE caption = ? AND writer = ? AND typed != ?"
             if earlier := db.execute(query, [caption, writer, row[5]]).fetchone():
+                if json.loads(earlier[5]) != replaces:
+                    return False
                 db.execute(_REPLACED)
                 db.execute("INSERT INTO replaced VALUES (?, ?, ?, ?, ?, ?, ?, ?)", earlier)
             db.execute(
@@ -133,6 +152,7 @@ class Collection:
                 row,
             )
             db.execute("DELETE FROM waiting WHERE caption = ?", [caption])
+        return True
 
     def last(self, writer: str) -> str | None:
         """The caption whose answer this writer saved last."""
@@ -153,19 +173,30 @@ class Collection:
             query = "SELECT (SELECT count(*) FROM waiting), (SELECT count(*) FROM answers WHERE writer = ?)"
             return db.execute(query, [writer]).fetchone()
 
-    def answers(self, split: str) -> dict[tuple[str | None, str], dict[str, str]]:
-        """The first answer for each image and caption, in the corpus's words."""
-        with self._lock, self._errors():
-            query = "SELECT image, original, words FROM answers WHERE split = ? ORDER BY rowid DESC"
-            return {(image, original): json.loads(words) for image, original, words in self._db.execute(query, [split])}
+    def answers(self, split: str, caption: str | None = None) -> dict[tuple[str | None, str], dict[str, str]]:
+        """The first answer for each image and caption, or for one `caption`, in the corpus's words."""
+        rows = self._rows("answers", split, caption)
+        return {(image, original): json.loads(words) for image, original, words in rows}
 
-    def corrected(self, split: str) -> set[tuple[str | None, str, str, str]]:
-        """The image, caption, operation and words of everything that a writer has taken back."""
+    def merged(self, split: str, entries: list[Entry]) -> list[Entry]:
+        """The entries with their first answers. What a person wrote there stays, unless its writer has corrected it."""
+        caption = caption_id(split, entries[0]) if len(entries) == 1 else None
+        answers, rows = self.answers(split, caption), self._rows("replaced", split, caption)
+        corrected = {(image, original, *item) for image, original, words in rows for item in json.loads(words).items()}
+        merged = []
+        for entry in entries:
+            key = (entry.image, entry.original)
+            new = {op: Paraphrase(text, "person") for op, text in answers.get(key, {}).items()}
+            people = entry.only(["person"]).paraphrases.items()
+            merged.append(entry.updated(new | {op: old for op, old in people if (*key, op, old.text) not in corrected}))
+        return merged
+
+    def _rows(self, table: str, split: str, caption: str | None) -> list[tuple[str | None, str, str]]:
         with self._lock, self._errors():
-            if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = 'replaced'").fetchone():
-                return set()
-            rows = self._db.execute("SELECT image, original, words FROM replaced WHERE split = ?", [split])
-            return {(image, original, *item) for image, original, words in rows for item in json.loads(words).items()}
+            if not self._db.execute("SELECT 1 FROM sqlite_master WHERE name = ?", [table]).fetchone():
+                return []
+            query = f"SELECT image, original, words FROM {table} WHERE split = ?1 AND caption = coalesce(?2, caption)"
+            return self._db.execute(f"{query} ORDER BY rowid DESC", [split, caption]).fetchall()
 
 
 def with_answers(found: ParaphraseSet, split: str, entries: list[Entry]) -> list[Entry]:
@@ -173,11 +204,4 @@ def with_answers(found: ParaphraseSet, split: str, entries: list[Entry]) -> list
     if not (found.folder / FILE).exists():
         return entries
     with closing(Collection(found.folder / FILE)) as collection:
-        answers, corrected = collection.answers(split), collection.corrected(split)
-    merged = []
-    for entry in entries:
-        new = {op: Paraphrase(text, "person") for op, text in answers.get((entry.image, entry.original), {}).items()}
-        people = entry.only(["person"]).paraphrases.items()
-        kept = {op: old for op, old in people if (entry.image, entry.original, op, old.text) not in corrected}
-        merged.append(entry.updated(new | kept))
-    return merged
+        return collection.merged(split, entries)

@@ -2,10 +2,11 @@
 
 import functools
 import gzip
+import itertools
 import re
 import unicodedata
 import zlib
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from fairseq_emmt.errors import InputError
@@ -80,6 +81,12 @@ def read_lines(path: Path) -> list[str]:
 def squeeze(line: str) -> str:
     """The line's words, with one space between them."""
     return " ".join(line.split())
+
+
+def direction(texts: Iterable[str]) -> str:
+    """HTML's `dir` for the language of `texts`. `auto` would go by a text's first letter, which may be a brand's."""
+    has_letter = [bool({"R", "AL"} & {*map(unicodedata.bidirectional, t)}) for t in itertools.islice(texts, 500)]
+    return "rtl" if 2 * sum(has_letter) > len(has_letter) else "ltr"
 
 
 @functools.lru_cache(maxsize=1 << 16)

@@ -16,6 +16,7 @@ from werkzeug.exceptions import HTTPException
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.collection import Collection
 from fairseq_emmt.formats.paraphrases import OPERATIONS, Entry
+from fairseq_emmt.formats.text import direction
 from fairseq_emmt.paraphrase.checks import Checker
 from fairseq_emmt.paraphrase.words import Words
 from fairseq_emmt.prepare.captions import MAX_CHARACTERS
@@ -59,12 +60,23 @@ def create_app(collection: Collection, tasks: Mapping[str, Task], words: Words, 
         texts = {operation: words.tokenize(text) for operation, text in _typed(body).items()}
         return texts, {op: checker.check(op, original, text)._asdict() for op, text in texts.items()}
 
+    def taken(writer: str, caption: str) -> dict[str, str]:
+        """The paraphrases by other people that are used in place of this writer's."""
+        (entry,) = collection.merged(tasks[caption].split, [tasks[caption].entry])
+        own, used = collection.typed(writer, caption) or {}, entry.only(["person"]).paraphrases.items()
+        return {
+            op: words.readable(one.text)
+            for op, one in used
+            if not words.same(one.text, words.tokenize(own.get(op, "")))
+        }
+
     def shown(writer: str, caption: str | None) -> dict[str, Any]:
         waiting, yours = collection.progress(writer)
         return {
             "caption": caption,
             "text": caption and words.readable(tasks[caption].entry.original),
             "saved": collection.typed(writer, caption),
+            "taken": taken(writer, caption) if caption else {},
             "can_go_back": collection.last(writer) in tasks,
             "done": len(tasks) - waiting,
             "total": len(tasks),
@@ -76,7 +88,8 @@ def create_app(collection: Collection, tasks: Mapping[str, Task], words: Words, 
 
     @app.get("/")
     def page() -> str:
-        return flask.render_template("form.html", token=token, lang=words.lang.replace("_", "-"), limit=MAX_CHARACTERS)
+        script = {"lang": words.lang.replace("_", "-"), "dir": direction(t.entry.original for t in tasks.values())}
+        return flask.render_template("form.html", token=token, script=script, limit=MAX_CHARACTERS)
 
     @app.get("/form.<any(css, js):kind>")
     def asset(kind: str) -> flask.Response:
@@ -97,10 +110,11 @@ def create_app(collection: Collection, tasks: Mapping[str, Task], words: Words, 
 
     @app.post("/resume")
     def resume() -> dict[str, Any]:
-        """After a reload, the caption in which the writer was typing, even if its claim has run out."""
+        """The caption in which the writer was typing before a reload or a skip, even if its claim has run out."""
         caption = (body := _body()).get("caption")
         if not isinstance(caption, str) or caption not in tasks:
             return next_caption(body["writer"])
+        collection.unskip(body["writer"], caption)
         collection.renew(body["writer"], caption)
         return shown(body["writer"], caption)
 
@@ -126,9 +140,11 @@ def create_app(collection: Collection, tasks: Mapping[str, Task], words: Words, 
         texts, verdicts = judge(body := _body())
         if any(verdict["level"] == "reject" for verdict in verdicts.values()):
             return {"verdicts": verdicts, "error": "Not saved: please mend the marked fields."}, 422
-        task = task_of(body["caption"])
-        collection.add(body["writer"], task.split, task.entry, _typed(body), texts)
-        return next_caption(body["writer"]), 200
+        writer, caption, task = body["writer"], body["caption"], task_of(body["caption"])
+        if not collection.add(writer, task.split, task.entry, _typed(body), texts, body.get("replaces")):
+            error = "Not saved: you have saved another answer for this caption, perhaps in another tab."
+            return {"saved": collection.typed(writer, caption), "error": error}, 409
+        return next_caption(writer) | {"unused": list(taken(writer, caption))}, 200
 
     return app
 

@@ -13,7 +13,7 @@ from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.entities import REPLACEMENTS, Box, Caption, EntitySet
 from fairseq_emmt.formats.outputs import check_output, write_output
-from fairseq_emmt.formats.text import unescape
+from fairseq_emmt.formats.text import direction, unescape
 from fairseq_emmt.prepare.images import ImageFolder
 
 MAX_CAPTIONS = 2000
@@ -59,8 +59,15 @@ def show(
     if not shown:
         raise InputError(f"{images} has none of the images that {data.image_list(split)} names from line {start}")
     templates = jinja2.Environment(loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True)
+    dirs = {"source": direction(sources), "target": direction(data.sentences(split, data.target_lang))}
     page = templates.get_template("show.html").render(
-        corpus=data.root.resolve().name, split=split, entities=found.name, total=len(sources), cards=shown, tag=_TAG
+        corpus=data.root.resolve().name,
+        split=split,
+        entities=found.name,
+        total=len(sources),
+        cards=shown,
+        tag=_TAG,
+        dirs=dirs,
     )
     write_output(output, f"{page}\n", _KIND, inputs)
     return len(shown)

@@ -24,7 +24,8 @@ function element(tag, className, ...children) {
   return node;
 }
 
-const line = (...parts) => Object.assign(element("dd", "", ...parts), { dir: "auto" });
+const line = (dir, ...parts) => Object.assign(element("dd", "", ...parts), { dir });
+const directionOf = (name) => data.directions[state.set].systems[name];
 
 // A system's different outputs, the commonest first, with the words that `other` never wrote.
 function outputLines(sentence, name, other) {
@@ -36,8 +37,8 @@ function outputLines(sentence, name, other) {
   const counts = new Map();
   for (const [text] of runs) counts.set(text, (counts.get(text) ?? 0) + 1);
   return [...counts].sort((a, b) => b[1] - a[1]).map(([text, count]) => {
-    const row = line(...words(sentence.texts[text]).map(decorate));
-    if (count < runs.length) row.append(" ", element("small", "", `${count} of ${runs.length} runs`));
+    const row = line(directionOf(name), ...words(sentence.texts[text]).map(decorate));
+    if (count < runs.length) row.append(" ", element("small", "", element("bdi", "", `${count} of ${runs.length} runs`)));
     return row;
   });
 }
@@ -47,9 +48,9 @@ function card(sentence, pairs, ...heading) {
   const list = element("dl", "");
   if (sentence.source !== undefined) {
     const mark = (part, position) => (position % 2 ? element("mark", "", part) : part);
-    const references = new Set(pairs.map(([name]) => outputsOf(sentence, name).reference));
-    list.append(element("dt", "", "source"), line(...sentence.source.map(mark)));
-    list.append(element("dt", "", "reference"), ...[...references].map((text) => line(sentence.texts[text])));
+    const references = new Map(pairs.map(([name]) => [outputsOf(sentence, name).reference, directionOf(name)]));
+    list.append(element("dt", "", "source"), line(data.directions[state.set].source, ...sentence.source.map(mark)));
+    list.append(element("dt", "", "reference"), ...[...references].map(([text, dir]) => line(dir, sentence.texts[text])));
   }
   for (const [name, other] of pairs) {
     list.append(element("dt", "", systems.get(name).label), ...outputLines(sentence, name, other));
@@ -112,11 +113,20 @@ function search(query) {
   return [];
 }
 
+// The page can search only what it holds.
+function whyNoMatch(query) {
+  const last = sentences().at(-1);
+  if (!last) return `These results hold no output for ${state.set}.`;
+  if (Number(query) > last.line) return `The last line here is ${last.line}.`;
+  if (last.source) return "No sentence here has these words.";
+  return "No output has these words. To search sources, references and images, give emmt report its --corpus.";
+}
+
 function showMatch() {
   state.matches = search((byId("find").value = chosen.find ?? ""));
   state.match = Math.max(state.matches.findIndex(({ line }) => String(line) === String(chosen.line)), 0);
   const count = state.matches.length;
-  byId("matches").textContent = count ? `${state.match + 1} of ${count}` : "no such sentence";
+  byId("matches").textContent = count ? `${state.match + 1} of ${count}` : whyNoMatch(chosen.find);
   byId("next").hidden = count < 2;
   const cards = state.matches.slice(state.match, state.match + 1).map((sentence) => {
     const pairs = data.systems.filter(({ name }) => outputsOf(sentence, name)).map((s) => [s.name, s.baseline]);
@@ -134,15 +144,25 @@ function showCurves() {
   }
 }
 
+// How wide a table is depends on its columns and labels, so no one width of screen tells when it has to be stacked.
+function fitTables() {
+  for (const section of all("section:has(table):not([hidden])")) {
+    section.classList.remove("stacked");
+    const overflows = (table) => table.offsetWidth > table.parentNode.clientWidth;
+    section.classList.toggle("stacked", [...section.querySelectorAll("table")].some(overflows));
+  }
+}
+
 function show() {
   const offered = (key) => all(`nav [data-key=${key}]`).map((button) => button.value);
   const pick = (key, otherwise) => (offered(key).includes(chosen[key]) ? chosen[key] : (otherwise ?? offered(key)[0]));
   const compared = data.systems.find(({ baseline }) => systems.has(baseline));
   Object.assign(state, { set: pick("set"), metric: pick("metric"), system: pick("system", compared?.name) });
   for (const button of all("[data-key]")) button.setAttribute("aria-pressed", button.value === state[button.dataset.key]);
-  for (const part of all("[data-set]")) {
-    part.hidden = part.dataset.set !== state.set || (part.dataset.metric ?? state.metric) !== state.metric;
+  for (const part of all("[data-set], [data-metric]")) {
+    part.hidden = ["set", "metric"].some((key) => (part.dataset[key] ?? state[key]) !== state[key]);
   }
+  fitTables();
   // The chosen system's verdict, or the experiment's own if it has none.
   const verdicts = all(".scores:not([hidden]) .verdict");
   const own = verdicts.find((verdict) => verdict.dataset.system === chosen.system);
@@ -167,5 +187,6 @@ if (systems.size) {
   byId("find").oninput = () => choose({ find: byId("find").value, line: "" }, showMatch);
   byId("next").onclick = () => choose({ line: (state.matches[state.match + 1] ?? state.matches[0]).line }, showMatch);
 }
+onresize = fitTables;
 onhashchange = readAddress;
 readAddress();

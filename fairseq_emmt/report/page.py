@@ -13,7 +13,7 @@ from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.entities import EntitySet
 from fairseq_emmt.report import charts, tables, terms
 from fairseq_emmt.report.results import BLEU, Cell, Metric, Results
-from fairseq_emmt.report.sentences import MAX_SENTENCES, collect_sentences
+from fairseq_emmt.report.sentences import MAX_SENTENCES, collect_sentences, directions
 from fairseq_emmt.report.verdicts import doubt, verdict, verdicts
 
 _SYSTEM_KEYS = ("name", "label", "baseline", "control_of")
@@ -25,6 +25,7 @@ def as_page(results: Results, metrics: Sequence[str], corpus: Corpus | None, ent
         _check_corpus(corpus, entities, cells)
     systems = list({cell.system.name: cell for cell in cells if cell.runs}.values())
     scores = tables.scores_among(results, metrics) or [BLEU]
+    sentences = {name: collect_sentences(row, corpus, entities) for name, row in results.cells.items()}
     templates = jinja2.Environment(
         loader=jinja2.FileSystemLoader(Path(__file__).parent), autoescape=True, trim_blocks=True, lstrip_blocks=True
     )
@@ -39,12 +40,13 @@ def as_page(results: Results, metrics: Sequence[str], corpus: Corpus | None, ent
         metrics=scores,
         sets=[_test_set(results, name, scores, ENTITIES in metrics) for name in results.cells],
         curves=charts.learning_curves(systems),
-        notes=tables.build_notes(results, metrics),
+        notes={first.key: tables.build_notes(results, list(dict.fromkeys([first.key, *metrics]))) for first in scores},
         has_corpus=corpus is not None,
         limit=MAX_SENTENCES,
         data={
             "systems": [{key: getattr(cell.system, key) for key in _SYSTEM_KEYS} for cell in systems],
-            "sets": {name: collect_sentences(row, corpus, entities) for name, row in results.cells.items()},
+            "sets": sentences,
+            "directions": {name: directions(found) for name, found in sentences.items()},
         },
     )
 
@@ -66,6 +68,7 @@ def _view(cells: list[Cell], scores: list[Metric], picked: bool) -> dict[str, An
         parts.setdefault(cell.lang or first, []).append(cell)
     return {
         "metric": metric,
+        "tested": any(test.p_value is not None for cell in cells if (test := cell.tests.get(metric.key))),
         "standing": verdicts(cells, metric, picked),
         "verdicts": {cell.system.name: text for cell in cells if (text := verdict(cell, cells, metric))},
         "parts": [

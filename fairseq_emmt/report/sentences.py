@@ -9,7 +9,7 @@ from fairseq_emmt.evaluate.significance import bleu
 from fairseq_emmt.evaluate.words import WordClass
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.entities import EntitySet
-from fairseq_emmt.formats.text import unescape
+from fairseq_emmt.formats.text import direction, unescape
 from fairseq_emmt.report.results import Cell
 
 MAX_SENTENCES = 5000
@@ -45,6 +45,16 @@ def collect_sentences(cells: Sequence[Cell], corpus: Corpus | None, entities: st
         for line, sentence in sentences.items():
             sentence |= {"source": _parts(corpus, sources[line], marked[line] if marked else ()), "image": images[line]}
     return [sentences[line] for line in sorted(sentences)]
+
+
+def directions(sentences: list[dict[str, Any]]) -> dict[str, Any]:
+    """Which way the `source` is written, and each of the `systems`' outputs, which need not share a language."""
+    outputs: dict[str, list[str]] = {}
+    for sentence in sentences:
+        for name, system in sentence["systems"].items():
+            outputs.setdefault(name, []).append(sentence["texts"][system.get("reference", system["runs"][0][0])])
+    source = direction("".join(sentence.get("source", ())) for sentence in sentences)
+    return {"source": source, "systems": {name: direction(texts) for name, texts in outputs.items()}}
 
 
 def _parts(corpus: Corpus, source: str, marked: Iterable[int]) -> list[str]:

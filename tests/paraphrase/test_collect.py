@@ -1,5 +1,6 @@
 """The form: its guards in this process, and the real server on loopback under load, a kill and a browser."""
 
+import dataclasses
 import io
 import json
 import os
@@ -33,7 +34,7 @@ from fairseq_emmt.paraphrase.words import Words
 from fairseq_emmt.prepare.images import ImageFolder
 from fairseq_emmt.prepare.text import prepare
 
-from browser import open_page
+from browser import open_page, starts_at_the_right
 
 
 def answer_to(reply, writer):
@@ -90,6 +91,16 @@ def test_an_answer_is_checked_and_stored_once_and_bad_requests_store_nothing(col
     assert once == twice and (once["done"], once["yours"], once["total"]) == (1, 1, 3)
 
 
+def test_a_writer_is_told_which_fields_another_person_has_written(collection, parts):
+    (caption, task), words = next(iter(parts[0].items())), parts[1]
+    imported = {"deletion": Paraphrase("a ball .", "person"), "insertion": Paraphrase("by a rule", "rule")}
+    tasks = parts[0] | {caption: task._replace(entry=task.entry.updated(imported))}
+    client = create_app(collection, tasks, words, None).test_client()
+    reply = client.post("/next", json={"writer": "a"}).json
+    assert reply["taken"] == {"deletion": "a ball."}
+    assert client.post("/answer", json=answer_to(reply, "a")).json["unused"] == ["deletion"]
+
+
 def test_a_correction_replaces_the_answer_even_in_a_set_that_has_taken_it_in(toy_copy):
     found = ParaphraseSet.open_or_empty(Corpus.open(toy_copy), "collected")
     first, *rest = blank_entries(found.corpus, "train")
@@ -98,7 +109,9 @@ def test_a_correction_replaces_the_answer_even_in_a_set_that_has_taken_it_in(toy
     with closing(Collection(found.folder / store.FILE)) as collection:
         for writer, text in (("a", "a bal"), ("b", "a late answer"), ("a", "a ball"), ("b", "a late correction")):
             texts = {"deletion": text, "insertion": f"{text} too"}
-            collection.add(writer, "train", first, texts, texts)
+            earlier = collection.typed(writer, store.caption_id("train", first))
+            assert not earlier or not collection.add(writer, "train", first, texts, texts)
+            assert collection.add(writer, "train", first, texts, texts, earlier)
     entry = with_answers(found, "train", found.read("train"))[0]
     assert (entry.text("deletion"), entry.text("insertion")) == ("a ball", "imported since")
 
@@ -130,6 +143,16 @@ def test_a_busy_port_a_damaged_file_and_a_later_version_are_refused(toy_copy, sc
     for name, message in (("damaged", "not a database"), ("later", "version 99")):
         with pytest.raises(InputError, match=message):
             Collection(tmp_path / name)
+
+
+@contextmanager
+def in_a_thread(app):
+    server = make_server("127.0.0.1", 0, app, threaded=True)
+    threading.Thread(target=server.serve_forever, daemon=True).start()
+    try:
+        yield f"http://127.0.0.1:{server.port}/"
+    finally:
+        server.shutdown()
 
 
 @contextmanager
@@ -223,13 +246,23 @@ def test_the_form_works_by_keyboard_alone_and_shows_text_as_text(scenes, tmp_pat
     )
 
 
+def test_a_right_to_left_caption_starts_at_the_right_whatever_its_first_word(collection, parts):
+    texts = ["Nike Air חדשות.", "3 ילדים משחקים בחול.", "כלב רץ על הדשא."]
+    tasks = {
+        key: task._replace(entry=dataclasses.replace(task.entry, original=text))
+        for (key, task), text in zip(parts[0].items(), texts, strict=True)
+    }
+    with in_a_thread(create_app(collection, tasks, parts[1], None)) as link, open_page(link) as page:
+        page.wait_for_selector("#deletion:focus")
+        assert page.inner_text("#caption") == texts[0] and starts_at_the_right(page.locator("#caption"))
+        assert page.locator("textarea:dir(rtl)").count() == 4
+
+
 def test_on_a_phone_no_reload_lost_reply_second_tab_or_double_click_loses_work(collection, toy, scenes):
     corpus = Corpus.open(toy)
     tasks = choose_tasks(ParaphraseSet.open_or_empty(corpus, "none"), ImageFolder(scenes / "images"), ["train"], 6, 1)
     collection.offer(tasks)
     captions = [task.entry.original.replace(" .", ".") for task in tasks.values()]
-    server = make_server("127.0.0.1", 0, create_app(collection, tasks, Words(corpus), None), threaded=True)
-    threading.Thread(target=server.serve_forever, daemon=True).start()
 
     def fill(page, number, **changes):
         texts = answer_to({"text": captions[number], "caption": None}, None) | changes
@@ -252,9 +285,8 @@ def test_on_a_phone_no_reload_lost_reply_second_tab_or_double_click_loses_work(c
         page.dispatch_event(button, "click", {"detail": 2})
         page.wait_for_timeout(200)
 
-    link = f"http://127.0.0.1:{server.port}/"
     with ExitStack() as stack:
-        stack.callback(server.shutdown)
+        link = stack.enter_context(in_a_thread(create_app(collection, tasks, Words(corpus), None)))
         browser = stack.enter_context(open_page("about:blank")).context.browser
         context = browser.new_context(viewport={"width": 390, "height": 720})
         errors = []
@@ -285,10 +317,22 @@ def test_on_a_phone_no_reload_lost_reply_second_tab_or_double_click_loses_work(c
         assert (page.inner_text("#status"), stored(0)) == ("Saved.", "a ball")
         fill(tab, 0, deletion="a box")
         tab.click("#save")
+        tab.wait_for_selector("#deletion-other:has-text('a ball')")
+        assert "another tab" in tab.inner_text("#status") and not tab.is_visible("#insertion-other")
+        assert (tab.input_value("#deletion"), stored(0)) == ("a box", "a ball")
+        tab.get_by_text("Replace the saved answer").press("Enter")
         shows(tab, 1)
         assert stored(0) == "a box"
 
+        page.fill("#deletion", "not lost")
         slow_double_click(page, "#skip")
+        shows(page, 2)
+        page.reload()
+        shows(page, 2)
+        page.press("#unskip", "Enter")
+        shows(page, 1)
+        assert page.input_value("#deletion") == "not lost" and not page.is_visible("#unskip")
+        page.press("#skip", "Enter")
         shows(page, 2)
         page.fill("#deletion", "half done")
         page.click("#back")
@@ -300,4 +344,11 @@ def test_on_a_phone_no_reload_lost_reply_second_tab_or_double_click_loses_work(c
         page.click("#save")
         shows(page, 2)
         assert (stored(0), page.input_value("#deletion")) == ("a star", "half done")
-        assert page.inner_text("#progress") == "1 of 6 captions done, 1 by you" and not errors
+        assert page.inner_text("#progress") == "1 of 6 captions done, 1 by you"
+
+        # Someone else answers the caption that is open here, as can happen once a claim has run out.
+        post(link, "answer", answer_to({"text": captions[2], "caption": list(tasks)[2]}, "other"))
+        fill(page, 2, deletion="a late one", insertion="a later one", reordering="one late", substitution="a ball")
+        page.press("#save", "Enter")
+        shows(page, 3)
+        assert page.inner_text("#status") == "Someone else answered first, so yours will not be used." and not errors

@@ -29,13 +29,16 @@ def test_the_page_shows_the_runs_and_their_sentences(runs, toy, tmp_path):
         assert scores.locator("tbody th").all_inner_texts() == [system.label for system in runs.plan.systems]
         assert scores.locator(".verdict:visible").inner_text() in printed and scores.locator(".missing").count() == 2
 
-        # Each seed's dot stands where the axis says.
         def middle(node):
             return (box := node.bounding_box())["x"] + box["width"] / 2
 
-        (low, left), *_, (high, right) = ((float(t.text_content()), middle(t)) for t in scores.locator("th text").all())
-        drawn = [low + (high - low) * (middle(dot) - left) / (right - left) for dot in scores.locator(".seed").all()]
-        assert drawn == pytest.approx([s.values["bleu"] for one in runs if (s := one.scores("test"))], abs=0.3)
+        def assert_dots_fit_the_axis():
+            ticks, dots = (scores.locator(selector).all() for selector in ("th text", ".seed"))
+            (low, left), *_, (high, right) = ((float(tick.text_content()), middle(tick)) for tick in ticks)
+            drawn = [low + (high - low) * (middle(dot) - left) / (right - left) for dot in dots]
+            assert drawn == pytest.approx([s.values["bleu"] for one in runs if (s := one.scores("test"))], abs=0.3)
+
+        assert_dots_fit_the_axis()
         assert page.locator(".entities:visible .seed").count() == 5
         assert (page.locator("polyline").count(), page.locator("polyline.faded").count()) == (16, 4)
 
@@ -78,7 +81,15 @@ def test_the_page_shows_the_runs_and_their_sentences(runs, toy, tmp_path):
         assert "has no baseline" in page.inner_text("#against") and page.locator("#changed article").count() == 0
         page.click("#systems button[value=vo]")
         page.set_viewport_size({"width": 380, "height": 700})
+        page.wait_for_selector(".scores.stacked:visible")
         assert page.evaluate("document.documentElement.scrollWidth") <= 380
+        edges = page.locator("td:visible").evaluate_all("all => all.map((td) => td.getBoundingClientRect().right)")
+        assert len(edges) > 20 and max(edges) <= 380
+        page.click("#sets button[value=test]")
+        page.click("#metrics button[value=bleu]")
+        assert_dots_fit_the_axis()
+        page.set_viewport_size({"width": 1280, "height": 700})
+        page.wait_for_selector(".scores:not(.stacked):visible")
 
         # The published form holds no sources or references, and gets them only from a corpus.
         publish(runs.root, tmp_path / "published")
@@ -86,6 +97,8 @@ def test_the_page_shows_the_runs_and_their_sentences(runs, toy, tmp_path):
             render(tmp_path / "published", output=tmp_path / "report.html", sets=["test"], corpus=given)
             page.reload()
             assert first.locator("dt").all_inner_texts() == rows
+            page.fill("#find", caption.image)
+            assert page.inner_text("#matches").endswith("1 of 1" if given else "give emmt report its --corpus.")
 
         shutil.rmtree(runs.root / "text")
         render(runs, output=tmp_path / "report.html", sets=["test"])
@@ -97,6 +110,13 @@ def test_the_page_shows_the_runs_and_their_sentences(runs, toy, tmp_path):
         render(runs, output=tmp_path / "report.html")
         page.reload()
         assert scores.locator(".missing").count() == 4
+
+        # The notes are those of the metric that is chosen.
+        render(ROOT / "results/low_resource", output=tmp_path / "report.html", sets=["test2016"], systems=["t5-vo"])
+        page.reload()
+        for key, tested in (("bleu", ["BLEU"]), ("ter", ["TER"]), ("chrf", [])):
+            page.click(f"#metrics button[value={key}]")
+            assert re.findall(r"p is for (\w+)", page.inner_text("footer")) == tested
 
         # Reconstruction is explained, and has an axis for each language.
         render(ROOT / "results/emmt", output=tmp_path / "report.html", sets=["rebuilt"], metrics=["bleu"])
