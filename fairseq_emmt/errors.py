@@ -1,4 +1,6 @@
-"""The one exception that users are meant to see."""
+"""The one exception that users are meant to see, and how it names a place in a file."""
+
+from collections.abc import Sequence
 
 
 class Place(int):
@@ -15,6 +17,13 @@ class Place(int):
 
 def where(line: int) -> str:
     return f"{line.unit if isinstance(line, Place) else 'line'} {line}"
+
+
+def listed(lines: Sequence[int]) -> str:
+    """As in `lines 2, 5`."""
+    if any(isinstance(line, Place) for line in lines):
+        return "; ".join(dict.fromkeys(map(where, lines)))
+    return f"lines {', '.join(map(str, dict.fromkeys(lines)))}"
 
 
 class InputError(ValueError):

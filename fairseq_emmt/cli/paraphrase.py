@@ -132,7 +132,7 @@ def _add_mine(steps: Any) -> None:
     )
     add = parser.add_argument
     add("--flickr30k-entities", metavar="DIR", help="other captions, with gold links between their phrases")
-    add("--captions", metavar="TABLE", help="other captions, in columns named `image` and the source language")
+    add("--captions", metavar="TABLE", help="other captions with their images, as for prepare --untranslated")
     add_columns_option(parser, "image=photo")
     add("--seed", type=int, help="chooses among the rewrites of a caption (default: 1)")
     add("--spacy-model", metavar="PIPELINE", help="default: en_core_web_sm")

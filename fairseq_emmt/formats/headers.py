@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.formats.columns import Columns, folded
+from fairseq_emmt.formats.columns import Columns, fold, folded
 from fairseq_emmt.formats.sheets import Sheet
 
 logger = logging.getLogger(__name__)
@@ -61,7 +61,7 @@ def find_layout(
         return _find_header(path, sheet, required, optional, columns, aliases)
     with suppress(NoHeader):  # a file whose own header will do need not fit the order given for another
         own = _find_header(path, sheet, required, optional, columns, aliases)
-        if columns.shared and (len(own.names) != len(columns.order) or own.line == 0):
+        if columns.shared and set(required) != {"image"} and (len(own.names) != len(columns.order) or own.line == 0):
             return own
     return _given_layout(path, sheet, required, list(columns.order))
 
@@ -100,14 +100,15 @@ def _could_be_header(cells: Sequence[str]) -> bool:
     return len(filled) > 1 and all(map(_LABEL.fullmatch, filled))
 
 
-def _called(name: str, header: list[str], keys: bool) -> list[str]:
+def _called(name: str, cells: list[str], keys: bool) -> list[str]:
     """The header's names that `name` can mean. Of nested `keys`, `en` means `translation.en` or `en.caption`."""
-    if name in header:
+    if name in (header := folded(cells)):
         return [name]
-    ends = [(cell, re.sub(r"\.(captions?|text)$", "", cell)) for cell in header] if keys else []
-    nested = [cell for cell, stem in ends if cell.endswith(f".{name}") or language_matches(name, [stem.split(".")[-1]])]
-    exact = [cell for cell, stem in ends if f".{stem}".endswith(f".{name}")]
-    return list(dict.fromkeys(exact or nested or language_matches(name, header)))
+    stems = {key: re.sub(r"\.(captions?|text)$", "", key) for key in header} if keys else {}
+    nested = [key for key, stem in stems.items() if f".{key}".endswith(f".{name}") or f".{stem}".endswith(f".{name}")]
+    regional = [key for key, stem in stems.items() if language_matches(name, [stem.rpartition(".")[2]])]
+    # de-DE and de_DE are tags, where de_mt is rather a machine's translation.
+    return nested or regional or language_matches(name, [fold(c) for c in cells if "-" in c or not c.islower()])
 
 
 def _find_header(
@@ -121,11 +122,11 @@ def _find_header(
     tops.sort(key=lambda top: top[0])
     tops = tops[:1] if tops and tops[0][0] == 0 else tops
     closest, missing = tops[0][0] if tops else 1, [given.get(name, name) for name in needed] or ["image"]
-    for line, separator, cells in tops:
+    for line, separator, cells in sorted(tops, key=lambda top: len(folded(top[2])) < 2):  # one cell may be a title
         header = folded(cells)
-        usual = {name: _called(name, header, line == 0) for name in wanted}
+        usual = {name: _called(name, cells, line == 0) for name in wanted}
         usual |= {ours: [theirs] for ours, theirs in aliases(header).items()}
-        found = usual | {ours: _called(theirs, header, line == 0) for ours, theirs in given.items()}
+        found = usual | {ours: _called(theirs, cells, line == 0) for ours, theirs in given.items()}
         # Names that were given for another file do not hold where no column is left that they could be a slip for.
         plain = columns.shared and {*itertools.chain(*usual.values()), *image_columns(header), "id", ""} >= set(header)
         if plain and not all(found[name] for name in given):

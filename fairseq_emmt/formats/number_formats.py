@@ -8,8 +8,13 @@ from datetime import date, datetime, time, timedelta
 from decimal import ROUND_HALF_UP, Context, Decimal
 
 _TOKEN = re.compile(r'"[^"]*"|[\\_*].|\[[^]]*]|General|AM/PM|E[-+]0+|y+|m+|d+|h+|s+|.', re.IGNORECASE | re.DOTALL)
-# These stand for the short date of whichever computer opens the file.
-_LOCAL = {"mm-dd-yy": "yyyy-mm-dd", "m/d/yy h:mm": "yyyy-mm-dd hh:mm"}
+_BUILT_IN = {
+    # These stand for the short date of whichever computer opens the file.
+    "mm-dd-yy": "yyyy-mm-dd",
+    "m/d/yy h:mm": "yyyy-mm-dd hh:mm",
+    # openpyxl's code for the accounting format lacks its semicolons.
+    r'_("$"* #,##0.00_)_("$"* \(#,##0.00\)_("$"* "-"??_)_(@_)': r'"$"#,##0.00;"$"\(#,##0.00\);"$-"',
+}
 _PLACEHOLDERS = {"0": "0", "#": "", "?": " "}
 _ROUNDING = Context(prec=400, rounding=ROUND_HALF_UP)
 
@@ -17,7 +22,7 @@ _ROUNDING = Context(prec=400, rounding=ROUND_HALF_UP)
 def shown(value: float | date | time | timedelta, code: str) -> str | None:
     """None for a format that is not known here: a fraction, a condition, or a month's name in another language."""
     sections: list[list[str]] = [[]]
-    for token in _TOKEN.findall(_LOCAL.get(code, code)):
+    for token in _TOKEN.findall(_BUILT_IN.get(code, code)):
         if token == ";":
             sections.append([])
         elif re.match(r"\[([<>=]|DBNum|NatNum)", token, re.IGNORECASE):

@@ -8,10 +8,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from fairseq_emmt.core.tokenizer import normalize
-from fairseq_emmt.errors import InputError
+from fairseq_emmt.errors import InputError, listed
 from fairseq_emmt.formats.bitext import read_bitext
 from fairseq_emmt.formats.corpus import NO_IMAGE
 from fairseq_emmt.formats.headers import IMAGE_FILE, is_header
+from fairseq_emmt.formats.markup import plain_blocks
 from fairseq_emmt.formats.sheets import Shown
 from fairseq_emmt.formats.tables import Row, kind_of
 from fairseq_emmt.formats.text import read_lines, squeeze, stream_lines
@@ -23,6 +24,7 @@ MAX_CHARACTERS = 4000
 
 # fairseq would read the first four as its own symbols, and SentencePiece the last as a space.
 _RESERVED = re.compile(r"(?<!\S)(?:</?s>|<pad>|<unk>)(?!\S)|▁")
+_DESCRIPTION = re.compile(r"<(p|div|[uo]l|h[1-6]|table|meta|section)[\s>]", re.IGNORECASE)
 # What a failed formula leaves in a cell, in English and in a few other languages of Excel.
 _FAILED_FORMULA = re.compile(
     r"#(N/A|NV|N/D|N/B|Н/Д|GETTING_DATA|#{2,}|(NAME|NOM|¿?NOMBRE|NOME|ИМЯ)\?"
@@ -185,7 +187,23 @@ def _from_table(path: Path, langs: Sequence[str], columns: Sequence[str] | None)
     pairs = _pairs(rows, langs)
     if kind_of(path) == "delimited":
         _refuse_shifted_rows(path, {pair.line: pair.image for pair in pairs if pair.image})
-    return pairs
+    return _as_blocks(path, pairs, reviewed)
+
+
+def _as_blocks(path: Path, pairs: list[Pair], reviewed: bool) -> list[Pair]:
+    """A shop's description becomes a pair for each block or line. In a plain caption, `<b>` and `&amp;` are text."""
+    blocks, left_out = [], []
+    for pair in pairs:
+        if not (reviewed or _DESCRIPTION.match(pair.source) or _DESCRIPTION.match(pair.target)):
+            blocks.append(pair)
+        elif len(sources := plain_blocks(pair.source)) == len(targets := plain_blocks(pair.target)):
+            blocks += [pair._replace(source=s, target=t) for s, t in zip(sources, targets, strict=True)]
+        else:
+            left_out.append(pair.line)
+    if left_out:
+        cause = "whose two sides differ in their number of paragraphs, items or lines"
+        logger.warning(f"{path}: left out {len(left_out):,} pairs {cause}, at {listed(left_out)}")
+    return blocks
 
 
 def _pairs(rows: list[Row], langs: Sequence[str]) -> list[Pair]:

@@ -12,7 +12,7 @@ import numpy as np
 from tqdm import tqdm
 
 from fairseq_emmt.core.tokenizer import Tokenizer
-from fairseq_emmt.errors import InputError
+from fairseq_emmt.errors import InputError, listed
 from fairseq_emmt.formats.corpus import UNTRANSLATED, Corpus, binary_prefix
 from fairseq_emmt.formats.files import hash_file
 from fairseq_emmt.formats.words import TOKENIZERS, looks_tokenized
@@ -229,24 +229,24 @@ class _Split:
         )
         save_token_words(folder / "bin", name, source_words)
         entry = write_split(folder, name, self._langs, self.pairs)
-        if len(self.pairs) < self.input_rows:
-            np.save(folder / "bin" / "emmt" / f"{name}.rows.npy", np.array([pair.row for pair in self.pairs], "<i8"))
+        if (rows := [pair.row for pair in self.pairs]) != list(range(self.input_rows)):
+            np.save(folder / "bin" / "emmt" / f"{name}.rows.npy", np.array(rows, "<i8"))
             entry["input_rows"] = self.input_rows
         return entry
 
     def _sift(self, fault: Callable[[str, str], str | None]) -> None:
         """Refuse or drop each pair in which `fault`, given a language and a sentence, finds one."""
-        dropped = set()
-        for pair in self.pairs:
+        dropped = {}  # by place, since pairs may share a line
+        for number, pair in enumerate(self.pairs):
             for lang, path, text in zip(self._langs, self.paths, (pair.source, pair.target), strict=True):
                 if cause := fault(lang, text):
                     if not self._drop:
                         raise InputError.at(path, pair.line, f"{cause}; {self._advice}")
-                    dropped.add(pair.line)
+                    dropped[number] = pair.line
         if dropped:
-            lines = ", ".join(map(str, sorted(dropped)))
-            logger.warning(f"{self.paths[0]}: dropped {len(dropped)} empty or over-long pairs, at lines {lines}")
-        self.pairs = [pair for pair in self.pairs if pair.line not in dropped]
+            lines = listed(list(dropped.values()))
+            logger.warning(f"{self.paths[0]}: dropped {len(dropped)} empty or over-long pairs, at {lines}")
+        self.pairs = [pair for number, pair in enumerate(self.pairs) if number not in dropped]
         if not self.pairs:
             raise InputError(f"{self.paths[0]}: no captions")
 
@@ -255,10 +255,7 @@ def _untranslated(
     files: Sequence[CaptionFiles], tokenizer: Tokenizer, splits: dict[str, _Split], settings: dict[str, Any]
 ) -> _Split:
     """The captions of all `files` that are fit to train on, each with an empty translation."""
-    # Of --columns, only what a header calls the source and the images can hold for another table.
-    named = [name for name in settings.get("columns") or () if name.partition("=")[0] in (tokenizer.lang, "image")]
-    own = settings | {"columns": [name for name in named if "=" in name] or None}
-    parts = [_Split(found, [tokenizer.lang] * 2, own, training=True) for found in files]
+    parts = [_Split(found, [tokenizer.lang] * 2, settings, training=True) for found in files]
     split, captions, rows = copy.copy(splits["train"]), [], 0
     for part in parts:
         part.tokenize([tokenizer] * 2)

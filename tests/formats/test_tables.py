@@ -16,6 +16,7 @@ import pyarrow
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from openpyxl.styles.numbers import BUILTIN_FORMATS
 from pyarrow import parquet
 
 from fairseq_emmt.cli.main import build_parser
@@ -187,6 +188,14 @@ def test_flickr8ks_numbered_captions(name):
     assert captions(path, "de") == [("a.jpg", "Ein Kind, das spielt ."), ("a.jpg", 'Ein "Kind"'), ("b.jpg", "Katze")]
 
 
+def test_a_title_is_not_taken_for_the_header_of_one_column():
+    assert captions(save("t.csv", "Captions\nimage,caption\na.jpg,A cat.\n"), "en") == [("a.jpg", "A cat.")]
+    assert captions(save("t.csv", 'Caption\nA cat, asleep.\n"A dog, awake."\n'), "en") == [
+        (None, "A cat, asleep."),
+        (None, "A dog, awake."),
+    ]
+
+
 def test_parquet_as_hugging_face_writes_it(monkeypatch):
     image = {"bytes": os.urandom(5000), "path": "a.jpg"}
     rows = [{"image": image, "translation": {"en": en, "de": de}, "fr": ["Un.", "Deux."]} for en, de in PAIRS]
@@ -227,7 +236,7 @@ def test_of_two_regions_none_is_taken_silently():
     assert pairs(path, langs=("en", "pt_BR")) == pairs(path, "pt=pt-BR", ("en", "pt")) == [("A bus.", "Um ônibus.")]
     assert "line 3: <s> is a reserved symbol" in refusal(pairs, path, langs=("en", "pt_PT"))
     assert "is pt_ao" in refusal(pairs, path, langs=("en", "pt_AO"))
-    assert pairs(table("t.csv", ["en-GB", "de_DE", "de_old"], [*PAIRS[0], "x"])) == PAIRS[:1]
+    assert pairs(table("t.csv", ["en-GB", "de_DE", "de_mt"], [*PAIRS[0], "x"])) == PAIRS[:1]
 
 
 def test_xml_reads_no_other_file():
@@ -287,6 +296,7 @@ def test_every_sheet_with_the_columns_is_read():
         (-1234567890123, "General", "-1234567890123"),
         (1299, r"#,##0.00\ [$€-407]", "1,299.00 €"),
         (-1234.5, '"$"#,##0_);[Red]\\("$"#,##0\\)', "($1,235)"),
+        (54833.747, BUILTIN_FORMATS[44], "$54,833.75"),
         (0, '0;-0;"none"', "none"),
         (-0.001, "0.0", "0.0"),
         (0.25, '#.0## "kg"', ".25 kg"),
@@ -430,3 +440,12 @@ def test_a_reviewed_table_beside_a_reference_and_with_nothing_approved():
     assert raw(path := table("t.csv", header, ["Hat", "Hut", "Mütze", "check the term"])) == []
     assert "no translation is approved" in refusal(pairs, path)
     assert pairs(path, "en=en,de=de") == [("Hat", "Hut")]
+
+
+def test_for_training_a_description_becomes_its_blocks(caplog):
+    blocks = [("A light jacket.", "Eine leichte Jacke."), ("Red & blue", "Rot & blau")]
+    rows = [["Text", "Text_de", "Text_de_check"], [*BODY, "ok"], ["a\nb", "c", "ok"], ["a\n\nb", "c\r\nd", "ok"]]
+    assert pairs(table("t.csv", *rows)) == [*blocks, ("a", "c"), ("b", "d")]
+    assert "left out 1 pairs" in caplog.text and "at lines 5" in caplog.text
+    typed = ("a <b> &amp;\nb", "c")
+    assert pairs(table("t.csv", ["en", "de"], BODY, typed)) == [*blocks, ("a <b> &amp; b", "c")]

@@ -9,6 +9,7 @@ import pytest
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats import workbooks
+from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.prepare.captions import CaptionFiles, read_pairs
 from fairseq_emmt.prepare.text import prepare
 
@@ -187,3 +188,16 @@ def test_a_pair_of_too_many_subwords_can_be_dropped(tmp_path):
     corpus = prepare(tmp_path / "c", "en", "de", drop_bad_pairs=True, **data)
     rows, total = corpus.input_rows("train")
     assert (rows.tolist(), total, corpus.input_rows("valid")) == ([1, 2, 3], 4, None)
+
+
+def test_one_command_reads_a_reviewed_table_and_two_other_shapes(emmt, tmp_path):
+    header = "Title,Title_de,Title_de_check,Body,Body_de,Body_de_check"
+    save(tmp_path, [header, "Hat,#N/A,ok,<p>Straw</p><p>Wide</p>,<p>Stroh</p><p>Breit</p>,ok", "Bag,Sack,,,,"], [])
+    save(tmp_path, ["A,B"], [row[:2] for row in ROWS], "v.csv")
+    (tmp_path / "u.json").write_text('{"annotations": [{"image_id": 7, "caption": "A cat."}]}')
+    command = "emmt prepare c -s en -t de --train t.csv --valid v.csv --untranslated u.json --drop-bad-pairs"
+    assert "names the file w.csv" in emmt(f"{command} --columns w.csv:en=A,de=B", status=2)
+    assert "dropped 1 empty or over-long pairs, at lines 2" in emmt(f"{command} --columns v.csv:en=A,de=B")
+    corpus = Corpus.open(tmp_path / "c")
+    assert corpus.sentences("train", "de") == ["Stroh", "Breit"] and corpus.input_rows("train")[0].tolist() == [1, 1]
+    assert corpus.sentences("valid", "de") == [row[1] for row in ROWS] and corpus.images("untranslated") == ["7"]
