@@ -19,9 +19,9 @@ class _Once(argparse.Action):
     def __call__(self, parser: Any, args: argparse.Namespace, value: Any, option: str | None = None) -> None:
         earlier = getattr(args, self.dest)
         if earlier is not self.default and earlier != value:
-            if isinstance(value, list):
+            if isinstance(value, list) and not isinstance(self.nargs, int):
                 value = earlier + value
-            elif self.metavar in _PATHS and self.dest != "output":
+            elif isinstance(value, list) or (self.metavar in _PATHS and self.dest != "output"):
                 parser.error(f"{option} is given twice, as {earlier} and {value}; it takes one")
         setattr(args, self.dest, value)
 

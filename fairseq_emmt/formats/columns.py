@@ -30,7 +30,7 @@ class Columns:
     def of(cls, path: Path, items: Sequence[str] | None) -> "Columns":
         groups = _groups(items or ())
         own = max((name for name in groups if name and _is_named(path, name)), key=len, default="")
-        order, renamed, only = [], {}, dict[str, set[str]]()
+        order, renamed, only = [], dict[str, str](), dict[str, set[str]]()
         for item in groups[own]:
             if "==" in item:
                 name, value = item.split("==", 1)

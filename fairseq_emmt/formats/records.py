@@ -90,7 +90,7 @@ _DECODER = json.JSONDecoder(object_pairs_hook=_object)
 def _cells(record: Any, path: Path, line: int, depth: int = 0) -> dict[str, str]:
     if not isinstance(record, dict):
         raise InputError.at(path, line, 'not one caption\'s JSON object, such as {"en": "A dog.", "de": "Ein Hund."}')
-    cells = {}
+    cells: dict[str, str] = {}
     for key, value in record.items():
         if isinstance(value, dict) and depth < MAX_DEPTH:
             cells |= {f"{key}.{inner}": cell for inner, cell in _cells(value, path, line, depth + 1).items()}
