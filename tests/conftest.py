@@ -62,6 +62,23 @@ def image_text(scenes, tmp_path_factory):
     return functools.cache(lambda name: save_image_text_model(name, scenes, tmp_path_factory.mktemp(name)))
 
 
+@pytest.fixture(scope="session")
+def echo(tmp_path_factory):
+    """An export from English to German that gives its input back in lower case. Never change it."""
+    from fairseq_emmt.bench.copier import write_copier
+    from fairseq_emmt.export.folder import export_model
+    from fairseq_emmt.prepare.text import prepare
+
+    folder = tmp_path_factory.mktemp("echo")
+    text = "The quick brown fox jumps over a lazy dog.\nA red hat, 1234567890 (and) bags!\nWho sits on the blue box?"
+    for lang in ("en", "de"):
+        (folder / f"train.{lang}").write_text(text)
+    data = {"train": folder / "train", "valid": folder / "train"}
+    corpus = prepare(folder / "corpus", "en", "de", tokenizer="moses", lowercase=True, subwords="bpe:110", **data)
+    sizes = {"encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_embed_dim": 16, "decoder_ffn_embed_dim": 16}
+    return export_model(write_copier(corpus, folder / "copier.pt", **sizes), folder / "model").root
+
+
 @pytest.fixture
 def toy_copy(toy, tmp_path):
     return shutil.copytree(toy, tmp_path / "corpus")

@@ -7,7 +7,8 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from fairseq_emmt.cli.fusion import add_plugin_option, load_given_plugin
-from fairseq_emmt.cli.parsing import add_command, add_device_option, given
+from fairseq_emmt.cli.parsing import add_command, add_device_option, given, refuse_options
+from fairseq_emmt.cli.table import add_table_options, translate_table_command
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.translate.requests import FORMATS
 
@@ -42,8 +43,9 @@ def add_commands(commands: Any) -> None:
         commands,
         "translate",
         _translate,
-        "translate raw text from standard input, one line for each line",
+        "translate standard input line by line, or columns of a table",
         "translate model < captions.en > captions.de",
+        "translate model --table products.csv --column Title -o products.de.csv --glossary glossary.csv",
         "translate google-t5/t5-small -s en -t de < captions.en",
         "translate checkpoints/checkpoint_best.pt --pretokenized < corpus/text/valid.en",
         "translate model --rerank --images captions.images --image-dir photos < captions.en",
@@ -58,6 +60,7 @@ def add_commands(commands: Any) -> None:
     add("--image-dir", type=Path, metavar="DIR", help="where those files are (default: beside the list)")
     add_rerank_options(parser)
     add("--shortlist", action=BooleanOptionalAction, help="faster, but a line's translation depends on its neighbours")
+    add_table_options(parser)
 
 
 def add_translator_options(parser: ArgumentParser) -> None:
@@ -86,6 +89,10 @@ def load_translator(args: Namespace, model: str) -> "Translator":
 def _translate(args: Namespace) -> None:
     from fairseq_emmt.translate.stream import translate_stream
 
+    if given(args, "table", "column", "output"):
+        refuse_options(args, "--table", "json", "images", "image_dir", *RERANK_OPTIONS)
+        translate_table_command(args, lambda: load_translator(args, args.model))
+        return
     if args.rerank and args.images is None:
         raise InputError("--rerank needs --images LIST, with an image or `-` for each line")
     translator = load_translator(args, args.model)
