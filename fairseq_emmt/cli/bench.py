@@ -5,6 +5,7 @@ from argparse import Namespace
 from dataclasses import asdict
 from typing import Any
 
+from fairseq_emmt.cli.bench_serve import add_serving
 from fairseq_emmt.cli.bench_train import add_train
 from fairseq_emmt.cli.parsing import add_command, given
 from fairseq_emmt.cli.translate import add_model_options
@@ -15,6 +16,7 @@ def add_commands(commands: Any) -> None:
     benchmarks = parent.add_subparsers(title="benchmarks", metavar="BENCHMARK", required=True)
     add_train(benchmarks)
     _add_translate(benchmarks)
+    add_serving(benchmarks)
 
 
 def _add_translate(benchmarks: Any) -> None:

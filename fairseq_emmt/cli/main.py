@@ -8,7 +8,19 @@ import warnings
 from collections.abc import Sequence
 
 from fairseq_emmt import __version__
-from fairseq_emmt.cli import bench, corpus, entities, experiments, export, fusion, paraphrase, results, train, translate
+from fairseq_emmt.cli import (
+    bench,
+    corpus,
+    entities,
+    experiments,
+    export,
+    fusion,
+    paraphrase,
+    results,
+    serve,
+    train,
+    translate,
+)
 from fairseq_emmt.core.device import keep_to
 from fairseq_emmt.errors import InputError
 
@@ -21,7 +33,7 @@ def build_parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"fairseq-emmt {__version__}")
     commands = parser.add_subparsers(title="commands", metavar="COMMAND", required=True)
-    for group in (train, corpus, entities, paraphrase, experiments, fusion, results, export, translate, bench):
+    for group in (train, corpus, entities, paraphrase, experiments, fusion, results, export, translate, serve, bench):
         group.add_commands(commands)
     return parser
 
