@@ -43,7 +43,7 @@ def with_placeholders(pairs: Sequence[LinkedPair], rng: Random) -> Pairs:
 
 def with_terms(pairs: Sequence[LinkedPair], rng: Random) -> Pairs:
     """A source word gives way to its translation's plain form, as a glossary has it, which the target inflects."""
-    lexicon, plain = _lexicon(pairs), _plain_forms(pairs)
+    lexicon, plain = _lexicon(pairs), plain_forms(pairs)
     for pair in (pair for pair in pairs if pair.links):
         edits = []
         for link in (pair.links[n] for n in rng.permutation(len(pair.links))[: rng.integers(1, 3)]):
@@ -54,7 +54,7 @@ def with_terms(pairs: Sequence[LinkedPair], rng: Random) -> Pairs:
 
 
 def single_words(pairs: Sequence[LinkedPair], rng: Random) -> Pairs:
-    plain = _plain_forms(pairs)
+    plain = plain_forms(pairs)
     for word, translation in _lexicon(pairs).items():
         yield (word, plain[translation]) if rng.random() < 0.5 else (word.capitalize(), plain[translation].capitalize())
 
@@ -151,7 +151,7 @@ def _lexicon(pairs: Sequence[LinkedPair]) -> dict[str, str]:
     return lexicon
 
 
-def _plain_forms(pairs: Sequence[LinkedPair]) -> dict[str, str]:
+def plain_forms(pairs: Sequence[LinkedPair]) -> dict[str, str]:
     """Each linked target word without its ending, if what is left mostly stands beside the same source word."""
     linked = sorted({(word.lower(), other) for pair in pairs for word, other in map(pair.words, pair.links)})
     shorter = {other[:-cut] for _, other in linked for cut in (1, 2) if len(other) > cut + 2}

@@ -19,6 +19,7 @@ from fairseq_emmt.translate.rerank import Candidate, Reranker, branches
 from fairseq_emmt.translate.search import Images, Output, Pieces
 from fairseq_emmt.translate.segments import Sentence
 
+MAX_SPANS = 1000  # in one sentence, tags included
 UNCERTAIN = 0.5  # a confidence below this is flagged
 
 _RETRIES = 3
@@ -33,6 +34,8 @@ class Decoder:
 
     def start(self, sentence: Sentence, image: Path | None, approved: str | None) -> Draft:
         """A draft that has its `best` already needs no search."""
+        if len(sentence.spans) + len(sentence.marks) > MAX_SPANS:
+            raise InputError(f"a sentence with more numbers, codes and tags than the limit of {MAX_SPANS:,}")
         draft = Draft(sentence, image, self._setting)
         if approved is not None:
             draft.best = Attempt(approved, approved=True)

@@ -179,9 +179,8 @@ class Draft:
             before, after = _touches(text, *match.span(2))
             return " " * (bool(match[1] or before) and not left) + masks + (_JOIN if right else " " * after)
 
-        text = (
-            regex.sub(f"( ?)([{STAND_INS}]{public})", reveal, text) if self._hidden or not text.isprintable() else text
-        )
+        if waiting or not text.isprintable():
+            text = regex.sub(f"( ?)([{STAND_INS}]{public})", reveal, text)
         return squeeze(text.replace(f"{_JOIN} ", "").replace(_JOIN, ""))
 
     def _claim(self, number: int, attempt: Attempt) -> bool:

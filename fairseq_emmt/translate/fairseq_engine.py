@@ -9,6 +9,7 @@ import numpy as np
 import torch
 from fairseq.data import Dictionary
 from fairseq.data.data_utils import collate_tokens
+from fairseq.ngram_repeat_block import NGramRepeatBlock
 from fairseq.sequence_generator import SequenceGenerator
 
 from fairseq_emmt import register
@@ -32,6 +33,13 @@ from fairseq_emmt.translate.search import (
 logger = logging.getLogger(__name__)
 
 BATCH_SENTENCES = 64
+
+
+class _NoRepeats(NGramRepeatBlock):
+    """fairseq's own compares the end of its buffer, which is padding, and so blocks nothing."""
+
+    def forward(self, tokens: torch.Tensor, lprobs: torch.Tensor, bsz: int, beam_size: int, step: int) -> torch.Tensor:
+        return super().forward(tokens[:, : step + 1], lprobs, bsz, beam_size, step)
 
 
 class FairseqEngine:
@@ -111,14 +119,9 @@ class FairseqEngine:
             pieces = [self._target[token] for token in found["tokens"][:-1].tolist()]
             return Output(len(pieces) < limit, float(found["score"] - found["positional_scores"][:given].sum()), pieces)
 
-        generator = SequenceGenerator(
-            self._models,
-            self._target,
-            beam,
-            max_len_b=limit,
-            normalize_scores=False,
-            no_repeat_ngram_size=0 if repeats else REPEAT_PIECES,
-        )
+        generator = SequenceGenerator(self._models, self._target, beam, max_len_b=limit, normalize_scores=False)
+        if not repeats:
+            generator.repeat_ngram_blocker = _NoRepeats(REPEAT_PIECES, use_extension=False)
         forced = self._tokens(self._target, prefixes, False) if prefixes else None
         beams = BatchedSearch.replacing(generator).generate(
             self._models, {"net_input": net_input}, prefix_tokens=forced

@@ -112,11 +112,13 @@ class _Entities:
 
 
 def _with_tags(block: Block, start: int, end: int) -> tuple[int, int]:
-    opens = {close: place for place, close in block.closes.items()}
-    while start <= block.closes.get(start - 1, -1) <= end + len(regex.match(f"{TAG}*", block.text, pos=end)[0]) - 1:
-        start -= 1
-    while opens.get(end, -1) >= start:
-        end += 1
+    outer_start, outer_end = start, end
+    while block.text.startswith(TAG, outer_end):
+        outer_end += 1
+    while start <= block.closes.get(outer_start - 1, -1) < outer_end:
+        outer_start -= 1
+    closings = (block.closes.get(place, -1) for place in range(outer_start, end))
+    start, end = outer_start, max([end, *(place + 1 for place in closings if place < outer_end)])
     return start, end
 
 

@@ -7,7 +7,7 @@ _ORDINALS_END_IN_A_STOP = "bs cs da de et eu fi fo hr hu is lv nb nn no pl sk sl
 _SHORT = "max|min|approx|ca|incl|excl|inkl|exkl|zzgl|avg|est|qty|ref|art|temp|wt|dia|diam|no|nr|vol"
 ABBREVIATION = regex.compile(rf"(?:(?<!\d\s?)\b(?!art|no)(?:{_SHORT})|(?<![\p{{L}}\d]\s?)(?i:{_SHORT}))\.\s+")
 _ENDS_SHORT = regex.compile(rf"{ABBREVIATION.pattern}$")
-_INNER_STOP = regex.compile(r"[\p{Sentence_Terminal}…].*[\p{L}\p{N}]")
+_INNER_STOP = regex.compile(r"[\p{Sentence_Terminal}…][^\p{Sentence_Terminal}…\p{L}\p{N}]*+[\p{L}\p{N}]")
 
 
 def ordinal_mark(language: str) -> str:

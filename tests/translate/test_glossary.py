@@ -28,7 +28,7 @@ GLOSSARY = Glossary(TERMS.items(), LANGS)
         ("A RED FOX rain-jacket", {"RED FOX": "", "rain-jacket": "Regenjacke"}),
         ("Bags, knives and rain jackets", {"Bags": "Umhängetasche", "knives": "Messer", "rain jackets": "Regenjacke"}),
         ("A rain jacket potato dish", {"jacket potato dish": "Ofenkartoffel"}),
-        ("That baggy handbag hates rain\njacket", {"jacket": "Jacke"}),
+        ("That baggy e-bag or handbag hates rain\njacket", {"jacket": "Jacke"}),
         ("An apple from Apple's shop", {"apple": "Apfel", "Apple": ""}),
         ("この犬は", {"犬": "Hund"}),
     ],

@@ -17,6 +17,7 @@ MAX_TERM_WORDS = 50
 
 # A hyphen parts words as a space does, so "rain-jacket" is "rain jacket".
 _WORD = regex.compile(rf"{UNSPACED}|[[\w\xad]--{UNSPACED}]+|[^\s\-‐‑]", regex.V1)
+_AFTER_A_LETTER = regex.compile(r"(?<=\b\p{L}-)")  # a t-shirt is no shirt
 _BREAK = regex.compile(r"[\t\n\r]")
 # What a plural ends in, and what its singular has instead.
 _PLURALS = {
@@ -55,6 +56,8 @@ class Glossary:
         words = list(_WORD.finditer(text)) if self.entries else []
         keys, found = [_fold(word[0]) for word in words], []
         for first in range(len(words)):
+            if _AFTER_A_LETTER.match(text, words[first].start()):
+                continue
             before: _Key = ()
             for last in range(first, len(words)):
                 if last > first and _BREAK.search(text, words[last - 1].end(), words[last].start()):
