@@ -25,10 +25,10 @@ from fairseq_emmt.translate.search import Search
 LANGS = ("en", "de")
 CAPTIONS = 300
 # Right but unusual translations, chosen by a language model. The part before a bar is what every form has.
-UNUSUAL = """dog:Vierbeiner street:Fahrbahn hat:Kopfbedeckung jacket:Jopp|e bicycle:Drahtesel bike:Drahtesel car:Kraftwagen
-    boy:Knab|e girl:Mädel beach:Gestad|e building:Bauwerk shirt:Oberhemd ball:Spielball table:Tafel horse:Gaul|
-    boat:Nachen dress:Rob|e sidewalk:Trottoir crowd:Getümmel bag:Umhängetasch|e red:purpurn blue:azurblau
-    large:gewaltig small:winzig camera:Fotoapparat guitar:Klampf|e field:Gefild|e child:Sprössling"""
+UNUSUAL = """dog:Vierbeiner street:Fahrbahn hat:Kopfbedeckung jacket:Jopp|e bicycle:Drahtesel bike:Drahtesel
+    car:Kraftwagen boy:Knab|e girl:Mädel beach:Gestad|e building:Bauwerk shirt:Oberhemd ball:Spielball table:Tafel
+    horse:Gaul boat:Nachen dress:Rob|e sidewalk:Trottoir crowd:Getümmel bag:Umhängetasch|e red:purpurn
+    blue:azurblau large:gewaltig small:winzig camera:Fotoapparat guitar:Klampf|e field:Gefild|e child:Sprössling"""
 
 
 class OwnTerms:
@@ -72,9 +72,7 @@ def main(path, valid, far=None):
     results = run(texts, Glossary([(word, term.replace("|", "")) for word, term in terms.items()], LANGS))
     used = [stem in _stem(one.translation) for text, one in zip(texts, results, strict=True) for stem in wanted[text]]
     put_in = sum("term" in result.flags for result in results)
-    print(
-        f"unusual terms: {sum(used)} of {len(used)} used; in {put_in} of {len(texts)} captions one was put in and flagged"
-    )
+    print(f"unusual terms: {sum(used)} of {len(used)} used; in {put_in} of {len(texts)} captions a flag")
     for text, result in [*zip(texts, results, strict=True)][::20]:
         print(text, result.translation, *result.flags, sep="\t", file=sys.stderr)
 

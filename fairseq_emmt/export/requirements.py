@@ -10,7 +10,7 @@ from fairseq_emmt import __version__
 from fairseq_emmt.formats.exports import REQUIREMENTS
 from fairseq_emmt.formats.files import write_lines
 
-_TRANSLATING = "ctranslate2 numpy regex sentencex langcodes babel unicode-rbnf".split()
+_TRANSLATING = "ctranslate2 numpy regex sentencex langcodes babel unicode-rbnf pyspellchecker".split()
 _OPTIONAL = {"tables": "tqdm openpyxl defusedxml".split(), "`emmt serve`": "flask waitress py3langid".split()}
 
 
@@ -33,7 +33,6 @@ def _for_text(settings: Mapping[str, Any]) -> Iterator[str]:
     if settings["tokenizer"] == "moses":
         yield "sacremoses"
     if public := settings.get("pretrained"):
-        yield "pyspellchecker"
         yield "tokenizers" if public["file"].endswith(".json") else "sentencepiece"
     elif settings["subwords"] != "none":
         yield settings["subwords"].replace("_", "-")

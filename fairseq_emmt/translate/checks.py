@@ -7,6 +7,7 @@ import regex
 
 _WIDE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
 _WORD = regex.compile(r"[\p{L}\p{M}]+|[\U000f0000-\U0010ffff]")
+_COMMON_WORD = regex.compile(r"\b\p{Ll}{4,}\b")  # and so no name
 _COPIED_SHARE = 0.8
 _STRANGE_SHARE = 0.4
 
@@ -20,13 +21,14 @@ def is_copy(source: list[str], output: list[str]) -> bool:
     return sum(map(set(source).__contains__, output)) >= _COPIED_SHARE * len(output)
 
 
-def faults(source: str, output: str) -> list[str]:
-    """The flags that an output earns."""
+def faults(source: str, output: str, is_foreign: Callable[[str], bool]) -> list[str]:
+    """The flags that an output earns. `is_foreign` tells a word that the target language does not have."""
     ours, theirs = words_of(source), words_of(output)
     letters = [[word for word in words if word[0].isalpha()] for words in (ours, theirs)]
+    kept = set(_COMMON_WORD.findall(source)) & set(_COMMON_WORD.findall(output))
     found = {
         "repetition": _repeats(theirs) > _repeats(ours),
-        "untranslated": min(map(len, letters)) > 1 and is_copy(*letters),
+        "untranslated": (min(map(len, letters)) > 1 and is_copy(*letters)) or any(map(is_foreign, kept)),
         "length": _length(theirs) < 0.4 * _length(ours) - 2
         or not theirs
         or (len(theirs) > 2 * len(ours) and _length(theirs) > 2 * _length(ours) + 3),

@@ -14,10 +14,10 @@ import regex
 from fairseq_emmt.core.tokenizer import STAND_INS, Tokenizer
 from fairseq_emmt.formats.text import squeeze
 from fairseq_emmt.translate import casing, checks
-from fairseq_emmt.translate.letters import UNKNOWN, Letters
 from fairseq_emmt.translate.protectors.quantities import ALONE, UNSIGNED, WHOLE, Quantities
 from fairseq_emmt.translate.search import Output
 from fairseq_emmt.translate.segments import MASK, Sentence, mask, unmask
+from fairseq_emmt.translate.spelling import UNKNOWN, Spelling
 from fairseq_emmt.translate.vocabulary import Vocabulary
 
 _RIVAL_MARGIN = 3.0  # how much less likely than the best a sound output of the same beam may be, in nats
@@ -34,7 +34,7 @@ class Setting(NamedTuple):
     vocabulary: Vocabulary
     target: Tokenizer
     languages: tuple[str, str]
-    letters: Letters
+    spelling: Spelling
     quantities: Quantities | None
     pretokenized: bool
 
@@ -51,8 +51,9 @@ class Attempt:
     approved: bool = False  # by a person, so that nothing may change it
 
     @property
-    def faults(self) -> tuple[bool, int]:
-        return "runaway" in self.flags, len(self.missing) + len(self.flags)
+    def faults(self) -> tuple[bool, int, int]:
+        """The worst kind first."""
+        return "runaway" in self.flags, len(self.missing), len(self.flags)
 
     @property
     def confidence(self) -> float:
@@ -129,7 +130,9 @@ class Draft:
             near = (one for one in output.rivals if one.log_probability > output.log_probability - _RIVAL_MARGIN)
             attempt = min([attempt, *map(self.read, near)], key=lambda one: one.faults)
         self._last = attempt
-        if self.best is None or attempt.faults < self.best.faults:
+        best = self.best or attempt
+        # Of two that lack as much, the later has no wrong wording in the span's place.
+        if attempt.faults <= best.faults or (attempt.missing and attempt.faults[:2] == best.faults[:2]):
             self.best = attempt
 
     def retry(self, last: bool) -> bool:
@@ -150,7 +153,7 @@ class Draft:
         setting, flags = self._setting, ["runaway"] * (not output.ended)
         if setting.pretokenized:
             return Attempt(setting.target.merge(output.pieces), output, flags=flags)
-        text = self._reveal(setting.letters.restore(MASK.sub("", setting.target.decode(output.pieces))))
+        text = self._reveal(setting.spelling.restore(MASK.sub("", setting.target.decode(output.pieces))))
         attempt = Attempt(text, output, flags=flags)
         spans = self.sentence.spans
         # The longest choose first, so that "5" does not take the number of "5 kg".
@@ -158,7 +161,7 @@ class Draft:
             if mask(number) not in attempt.text and not (self._forms[number] and self._claim(number, attempt)):
                 attempt.missing.append(number)
         if output.ended:
-            flags += checks.faults(self.text, attempt.text)
+            flags += checks.faults(self.text, attempt.text, setting.spelling.is_foreign)
         flags += ["letter"] * (UNKNOWN in attempt.text)
         flags += ["number"] * (not all(map(self._was_spelt_out, _NUMBER.findall(attempt.text))))
         return attempt

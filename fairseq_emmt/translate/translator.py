@@ -16,7 +16,6 @@ from fairseq_emmt.formats.files import hash_file, hash_value
 from fairseq_emmt.translate.casing import NOUNS_HAVE_CAPITALS
 from fairseq_emmt.translate.decoder import Decoder, Searched
 from fairseq_emmt.translate.drafts import Draft, Setting
-from fairseq_emmt.translate.letters import Letters
 from fairseq_emmt.translate.locales import language_of, locale_of
 from fairseq_emmt.translate.memory import Memory
 from fairseq_emmt.translate.models import Model, check_languages, open_model
@@ -29,6 +28,7 @@ from fairseq_emmt.translate.requests import FLAGS, FORMATS, Request, Result
 from fairseq_emmt.translate.rerank import Reranker
 from fairseq_emmt.translate.search import Search
 from fairseq_emmt.translate.segments import Segmenter, Sentence
+from fairseq_emmt.translate.spelling import Spelling
 from fairseq_emmt.translate.vocabulary import Vocabulary
 
 logger = logging.getLogger(__name__)
@@ -91,11 +91,11 @@ class Translator:
         self._segmenter = (
             None if pretokenized else Segmenter([*filter(None, protectors)], languages[0] if splits else None)
         )
-        letters = Letters(
+        spelling = Spelling(
             languages[1], model.engine.target_vocabulary, target.settings.get("pretrained", {}).get("letters", "")
         )
         self._decoder = Decoder(
-            model, Setting(vocabulary, target, languages, letters, quantities, pretokenized), reranker
+            model, Setting(vocabulary, target, languages, spelling, quantities, pretokenized), reranker
         )
 
     @classmethod

@@ -24,6 +24,7 @@ class Vocabulary:
         self.tokenizer, self.carrying = tokenizer, carrying
         self._known = {piece for piece in pieces if not _NO_TEXT.fullmatch(piece)}
         self.alphabet = set("".join(self._known)) | {" "} | set("'\"&" if tokenizer.tokenized else "")
+        self.alphabet |= tokenizer.invisible_spaces()
 
     def placeholders(self, text: str) -> Iterator[str]:
         """As many as are wanted, for a sentence that holds `text`. One that comes again is told by its order."""

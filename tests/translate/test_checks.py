@@ -2,9 +2,9 @@
 
 import pytest
 
-from fairseq_emmt.translate.letters import Letters
 from fairseq_emmt.translate.requests import Request
 from fairseq_emmt.translate.search import Output
+from fairseq_emmt.translate.spelling import Spelling
 
 from scripted import ALPHABET, scripted
 
@@ -44,12 +44,12 @@ def test_the_model_reads_ordinary_case_and_the_output_has_the_sources(source, re
     ],
 )
 def test_a_missing_letter_is_restored_where_its_word_decides_it(written, expected):
-    assert Letters("de", ALPHABET).restore(written) == expected
-    assert Letters("xx", ALPHABET).restore(written) == written.replace("<unk>", "\ufffd")
+    assert Spelling("de", ALPHABET).restore(written) == expected
+    assert Spelling("xx", ALPHABET).restore(written) == written.replace("<unk>", "\ufffd")
 
 
 def test_two_letters_that_tuning_added_are_not_mixed_up():
-    assert Letters("de", ALPHABET, "ÄÖ<").restore("Öngste um Özil, Öl und Ärzte") == "Ängste um Özil, Öl und Ärzte"
+    assert Spelling("de", ALPHABET, "ÄÖ<").restore("Öngste um Özil, Öl und Ärzte") == "Ängste um Özil, Öl und Ärzte"
 
 
 @pytest.mark.parametrize(
@@ -60,6 +60,8 @@ def test_two_letters_that_tuning_added_are_not_mixed_up():
         ("A very very big dog.", "Ein sehr sehr großer Hund.", ()),
         ("The woman who runs.", "Die, die die Bahn läuft.", ()),
         ("A dog runs here.", "A dog runs here.", ("untranslated",)),
+        ("A green wool sweater.", "Ein grüner Wolle sweater.", ("untranslated",)),
+        ("The hat is orange.", "Der Hut ist orange.", ()),
         ("Jeans", "Jeans", ()),
         ("Dog", "Ein Hund rennt im Park", ("length",)),
         ("A dog runs along the beach with a ball.", "Ein Hund.", ("length",)),

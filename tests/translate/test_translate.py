@@ -124,14 +124,14 @@ def test_lines_that_are_too_long_are_named_and_lose_no_other(model):
 
 
 def test_flags_are_counted_on_standard_error_or_printed_as_json(model, tmp_path):
-    text = "Rex.\nThe dog runs.\n東京\nDog\n"
+    text = "Rex.\nRex, co.\n東京\nDog\n"
     result = run(f"emmt translate {model}", stdin=text)
     assert result.out == text.lower() and result.err.count("\n") == 1
     assert "2 of 4 lines are flagged, and the first is line 2: some text is still in the source" in result.err
-    (tmp_path / "terms.csv").write_text("de,en\ndog,co\n", "utf-8")
+    (tmp_path / "terms.csv").write_text("de,en\nco,dog\n", "utf-8")
     (tmp_path / "memory.csv").write_text('de,en\nRex.,"Two\nlines"\n', "utf-8")
     options = f"--glossary {tmp_path}/terms.csv --memory {tmp_path}/memory.csv"
-    assert run(f"emmt translate {model} {options}", stdin=text).out == "Two lines\nthe co runs.\n東京\nco\n"
+    assert run(f"emmt translate {model} {options}", stdin=text).out == "Two lines\nrex, dog.\n東京\ndog\n"
     result = attempt(f"emmt translate {model} --json", stdin=text + "dog " * 5000)
     rows = [json.loads(line) for line in result.out.splitlines()]
     assert [row["flags"] for row in rows] == [[], ["untranslated"], ["unknown"], [], []] and result.status == 2

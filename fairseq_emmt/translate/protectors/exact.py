@@ -12,18 +12,24 @@ from fairseq_emmt.translate.protectors.spans import TAKEN, Span
 _APART = f"{TAG}{TAKEN}"
 _ALNUM = r"[\p{Latin}\d_]"  # not `\w`, since Chinese sets no space round a code
 
+
+def _braces(depth: int) -> str:
+    """The pattern of a pair of braces, with others inside. A recursive one would take for ever over "{{{{"."""
+    return rf"\{{(?:[^{{}}{_APART}]++{f'|{_braces(depth - 1)}' if depth else ''})*+\}}"
+
+
 # These take their arguments, or open and close, by position.
 _POSITIONAL = [
     r"(?<![\d%])%[-+0#]?(?:\d{1,3}|\*)?(?:\.(?:\d{1,3}|\*))?(?:hh?|ll?|[zjtL])?[diouxXeEfFgGcsrp@](?![a-z]{2})",
     r"\{(?:![rsa])?(?::[^{}\s]{0,20})?\}",
-    rf"\{{%[^{_APART}]{{0,2000}}?%\}}|<%[^=-][^{_APART}]{{0,2000}}?%>",  # Jinja, Liquid and ERB statements
+    rf"[{{<]%(?!=)(?:(?![{{<]%)[^{_APART}]){{0,2000}}?%[}}>]",  # Jinja, Liquid and ERB statements
     rf"\{{\{{\s*(?:[#/^]|else\b|end\b|if\b|range\b)[^{{}}{_APART}]{{0,500}}\}}\}}",  # Mustache, Handlebars and Go
     rf"</?[\w:.-]{{1,40}}(?: [\w:-]+=[^<>{_APART}]{{0,500}})? ?/?>|\[/?(?:b|i|u|url|color)(?:=[^\]\s{_APART}]*)?\]",
 ]
 _NAMED = [
-    rf"[$#%@]?(?P<braces>\{{(?:[^{{}}{_APART}]{{1,2000}}+|(?&braces))*+\}})",  # Python, ICU, shells, most templates
+    rf"[$#%@]?{_braces(6)}",  # Python, ICU, shells and most templates
     r"%(?:\(\w+\)|<\w+>|\d{1,2}\$)[-+0#]?\d*(?:\.\d+)?(?:ll?)?[A-Za-z@]",
-    rf"<%[=-][^{_APART}]{{0,2000}}?%>|\*\|[\w:]+\|\*|\[\[[\w. ]+\]\]|`[^`\n{_APART}]{{1,500}}`",
+    rf"<%=(?:(?!<%)[^{_APART}]){{0,2000}}?%>|\*\|[\w:]+\|\*|\[\[[\w. ]+\]\]|`[^`\n{_APART}]{{1,500}}`",
     r"(?<![\d%])%[A-Za-z_]\w{0,40}%|(?<![\w%])%L?\d{1,2}(?![\d%])|%%|\\[nrt]",
     rf"(?<!{_ALNUM}|[:$])[$:][A-Za-z_]\w+(?:\.\w+)*+(?:\([\w., ]*\))?",
     rf"(?:(?<!{_ALNUM}){_ALNUM}{{1,2}})?(?:{OBJECT}{_ALNUM}*+)++",  # as in H<sub>2</sub>O

@@ -48,7 +48,7 @@ class Quantities:
     def _pattern(self) -> Any:
         symbols = [symbol for listed in MEASURES.values() for symbol in listed.split()]
         symbol = f"{either(symbols)}|(?i:{either(symbol for symbol in symbols if len(symbol) > 1)})"
-        inch = r'(?<=^[^"]*(?:"[^"]*"[^"]*)*)"'  # one that closes no quotation
+        inch = r'(?<!(?:^|[\s(])"[^"]{0,300})"'  # one that closes no quotation
         ordinal = r"\.(?= \p{L})" if ordinal_mark(self._source.locale.language) else "(?!)"
         suffix = "(?i:st|nd|rd|th|['’]?s)" if self._english else ordinal
         return regex.compile(

@@ -1,4 +1,4 @@
-"""The letters that a model writes as `<unk>`, as t5-small does with Ä and Ö, put back by the target's dictionary."""
+"""What the target language's dictionary can tell: the letters that a model lacks, and the words that it left."""
 
 import itertools
 from collections.abc import Container, Iterable
@@ -13,21 +13,25 @@ _GAPPED = regex.compile(rf"[\p{{L}}{UNKNOWN}]*{UNKNOWN}[\p{{L}}{UNKNOWN}]*")
 _MAX_GAPS = 2  # in one word
 
 
-class Letters:
-    """`added` are those that the model was given when it was tuned. It has seen so few that it may mix them up."""
+class Spelling:
+    """`added` are the letters that the model was given when it was tuned. It has seen so few that it may mix them up."""
 
     def __init__(self, language: str, pieces: Iterable[str], added: str = "") -> None:
         self._language, self._pieces, self._added = language, pieces, "".join(filter(str.isalpha, added))
 
     def restore(self, text: str) -> str:
-        """`UNKNOWN` stays where the rest of the word does not decide the letter."""
+        """Put back letters written as `<unk>`, as t5-small writes Ä. `UNKNOWN` stays if the word does not decide."""
         text = text.replace("<unk>", UNKNOWN)
         if any(letter in text for letter in self._added):
             text = regex.sub(rf"\p{{L}}*[{self._added}]\p{{L}}*", lambda match: self._respelt(match[0]), text)
         return _GAPPED.sub(lambda match: self._word(match[0]), text) if UNKNOWN in text else text
 
+    def is_foreign(self, word: str) -> bool:
+        """False where there is no dictionary to say."""
+        return self._dictionary is not None and word.lower() not in self._dictionary
+
     def _respelt(self, word: str) -> str:
-        if self._dictionary is None or len(word) < 2 or word.lower() in self._dictionary:
+        if len(word) < 2 or not self.is_foreign(word):
             return word
         others = (
             word.replace(old, new) for old in self._added for new in self._added if old.isupper() == new.isupper()
