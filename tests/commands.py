@@ -9,8 +9,10 @@ import importlib
 import multiprocessing
 import os
 import shlex
+import subprocess
 import sys
 import tempfile
+from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -98,3 +100,21 @@ def refused(*args, **kwargs):
     result = attempt(*args, **kwargs)
     assert result.status == 2 and "Traceback" not in result.err + result.out, result.out[-2000:] + result.err[-4000:]
     return result.err[result.err.rindex("error: ") :]
+
+
+@contextmanager
+def started(*arguments, log, python=(sys.executable,), variables=(), cwd=None):
+    """The address of an `emmt serve` on a free port, which has to stop cleanly."""
+    command = [*python, "-m", "fairseq_emmt", "serve", *map(str, arguments), "--port", "0"]
+    options = {"text": True, "cwd": cwd, "env": {**os.environ, "EMMT_API_KEY": "", **dict(variables)}}
+    with (
+        log.open("w") as errors,
+        subprocess.Popen(command, stdout=subprocess.PIPE, stderr=errors, **options) as process,
+    ):
+        try:
+            url = process.stdout.readline().strip()
+            assert url.startswith("http://127.0.0.1:"), log.read_text()
+            yield url
+        finally:
+            process.terminate()
+    assert process.returncode == 0

@@ -39,7 +39,7 @@ class DelimitedTable:
         for line, cells, raw in self._records(separator):
             record = "".join(raw)
             if line == layout.line:
-                quote_all = bool(re.fullmatch(rf'\W*?("([^"]|"")*"[{separator} ]*)+\s*', record))
+                quote_all = record.strip("\r\n\ufeff") == _join(cells, separator, True)
             if line >= layout.line and record.strip("\r\n \ufeff"):
                 is_header = line == layout.line or folded(cells) == layout.header  # cat repeats it
                 new = self._chosen.new_names if is_header else new_cells(self._chosen.texts(line, cells))

@@ -4,7 +4,7 @@ Each pass reads the table anew and the translations are kept on disk, so memory 
 """
 
 import gzip
-import itertools
+import logging
 import os
 import sqlite3
 from collections import Counter
@@ -25,6 +25,8 @@ from fairseq_emmt.formats.sheets import library
 from fairseq_emmt.formats.tables import kind_of
 from fairseq_emmt.translate.requests import Request
 from fairseq_emmt.translate.translator import Translator
+
+logger = logging.getLogger(__name__)
 
 _KIND = "translated table"
 _BATCH_CHARACTERS = 16_000  # about 250 captions, which is the most that a kill can lose
@@ -63,7 +65,7 @@ def translate_table(
     if is_made_by(output, job):
         return None
     opened = _open(table, columns, translator.languages[1])
-    total = sum(1 for _ in opened.rows())
+    total = sum(1 for _ in tqdm(opened.rows(), "checking", unit="row", delay=2))
     target = Path(os.path.realpath(output))
     with work_area(target.with_name(f".{target.name}.partial")) as area:
         # The stored translations do not depend on the table, so they outlast an edit to it.
@@ -71,9 +73,10 @@ def translate_table(
         try:
             with closing(sqlite3.connect(folder / "translations.sqlite")) as database:
                 store = _Store(database, translator, format)
-                store.fill(tqdm(opened.rows(), "translating", total, unit="row", delay=1, smoothing=0.1))
+                store.fill(opened.rows(), total)
                 if (now := hash_file(table)) != job["table"]:
                     opened, job["table"] = _open(table, columns, translator.languages[1]), now
+                logger.info(f"writing {output}")
                 with open_output(output, _KIND, [table], job=job) as file, _compressed(file, output) as stream:
                     opened.write(stream, store.new_cells)
         except sqlite3.Error as error:
@@ -105,16 +108,20 @@ class _Store:
         self.counts = Counter[str]()
         database.execute("CREATE TABLE IF NOT EXISTS done (text TEXT PRIMARY KEY, translation, advice, failed)")
 
-    def fill(self, rows: Iterable[list[str]]) -> None:
+    def fill(self, rows: Iterable[list[str]], total: int) -> None:
         batch, size = dict[str, None](), 0
-        for text in itertools.chain.from_iterable(rows):
-            if text.strip() and text not in batch and self._find(text) is None:
-                batch[text], size = None, size + len(text)
+        with tqdm(desc="translating", total=total, unit="row", smoothing=0.1, miniters=1) as bar:
+            for done, texts in enumerate(rows, 1):
+                for text in texts:
+                    if text.strip() and text not in batch and self._find(text) is None:
+                        batch[text], size = None, size + len(text)
                 if size >= _BATCH_CHARACTERS:
                     self._translate(list(batch))
                     batch, size = {}, 0
-        if batch:
+                if not batch:
+                    bar.update(done - bar.n)
             self._translate(list(batch))
+            bar.update(total - bar.n)
 
     def new_cells(self, texts: Sequence[str]) -> list[str]:
         cells = []

@@ -105,7 +105,7 @@ def create_app(languages: Languages, batcher: Batcher, api_key: str | None) -> f
         }
 
     @app.post("/<any(translate_file, suggest):feature>")
-    def disabled(feature: str) -> None:
+    def disabled(feature: str) -> str:
         flask.abort(403, f"/{feature} is disabled on this server")
 
     @app.route("/", methods=["GET", "POST"])
@@ -182,7 +182,7 @@ def _checked(value: Any, name: str) -> str:
 
 def _texts(fields: Mapping[str, Any]) -> list[str]:
     q = fields.get("q") or None
-    texts = q if isinstance(q, list) else [q]
+    texts: list[Any] = q if isinstance(q, list) else [q]
     if len(texts) > MAX_TEXTS:
         raise InputError(f"Invalid request: request ({len(texts)} texts) exceeds text limit ({MAX_TEXTS})")
     if (size := sum(len(_checked(text, "q")) for text in texts)) > MAX_CHARACTERS:

@@ -182,7 +182,8 @@ def test_after_a_kill_it_continues_but_not_with_another_memory(echo, tmp_path):
     other = attempt(command, "--memory", "memory.csv", cwd=tmp_path, before=functools.partial(watch, "other", 1))
     assert other.status == -signal.SIGKILL and texts[0] in json.loads(lines(tmp_path / "other")[0])
 
-    assert "20 cells translated" in run(command, cwd=tmp_path, before=functools.partial(watch, "second")).out
+    result = run(command, cwd=tmp_path, before=functools.partial(watch, "second"))
+    assert "20 cells translated" in result.out and "20/20" in result.err
     batches = [*lines(tmp_path / "first")[:2], *lines(tmp_path / "second")]
     assert [text for batch in batches for text in json.loads(batch)] == texts
     assert [row.split(",")[2] for row in lines(tmp_path / "de.csv")[1:]] == [text.lower() for text in texts]

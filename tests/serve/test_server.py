@@ -5,11 +5,8 @@ import json
 import os
 import signal
 import socket
-import subprocess
-import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import contextmanager
 from types import SimpleNamespace
 from urllib.error import HTTPError
 
@@ -27,24 +24,10 @@ from fairseq_emmt.translate.requests import FLAGS, Result
 from fairseq_emmt.translate.translator import MAX_CHARACTERS
 
 from browser import open_page
-from commands import refused, run
+from commands import refused, run, started
 
 PAIR = {"source": "en", "target": "de"}
 GERMAN = "Der Mann steht mit seinem Hund auf einem Felsen."
-
-
-@contextmanager
-def started(*arguments, log, **variables):
-    command = [sys.executable, "-m", "fairseq_emmt", "serve", *map(str, arguments), "--port", "0"]
-    options = {"stdout": subprocess.PIPE, "text": True, "env": {**os.environ, "EMMT_API_KEY": "", **variables}}
-    with log.open("w") as errors, subprocess.Popen(command, stderr=errors, **options) as process:
-        try:
-            url = process.stdout.readline().strip()
-            assert url.startswith("http://127.0.0.1:"), log.read_text()
-            yield url
-        finally:
-            process.terminate()
-    assert process.returncode == 0
 
 
 @pytest.fixture(scope="module")
@@ -174,7 +157,7 @@ def test_32_clients_each_get_their_own_text(url):
 
 
 def test_a_key_is_asked_for_by_the_clients_and_the_page(echo, tmp_path):
-    with started(echo, log=tmp_path / "log", EMMT_API_KEY="sésame") as url:
+    with started(echo, log=tmp_path / "log", variables={"EMMT_API_KEY": "sésame"}) as url:
         assert LibreTranslateAPI(url, "sésame").translate("A dog.", "en", "de") == "a dog."
         assert LibreTranslator("en", "de", api_key="sésame", custom_url=url).translate("A dog.") == "a dog."
         with pytest.raises(AuthorizationException):

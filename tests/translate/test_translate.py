@@ -10,14 +10,12 @@ import shlex
 import subprocess
 import sys
 from functools import partial
-from importlib import metadata
 from types import SimpleNamespace
 
 import ctranslate2
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
-from packaging.requirements import Requirement
 
 from fairseq_emmt import Translator
 from fairseq_emmt.bench.copier import write_copier
@@ -34,7 +32,7 @@ from fairseq_emmt.translate.translator import MAX_CHARACTERS, TooLong
 from fairseq_emmt.translate.vocabulary import respell
 
 from commands import attempt, refused, run
-from toys import CASES, ROOT, lines, train_command
+from toys import CASES, ROOT, lines, link_distribution, train_command
 
 
 @pytest.fixture(scope="module")
@@ -278,17 +276,6 @@ def test_a_corpus_made_from_binaries_needs_its_own_subword_model(copier, toy, tm
             Translator.load(copier, corpus=corpus, subword_model=wrong)
     export = export_model(copier, tmp_path / "model", corpus=corpus, subword_model=binaries / "spm.model")
     assert Translator.load(export.root).translate(["Rex runs."]) == ["rex runs."]
-
-
-def link_distribution(name, folder):
-    """Make an installed library and all that it requires importable from `folder`."""
-    distribution = metadata.distribution(name)
-    for top in {file.parts[0] for file in distribution.files} - {"..", "__pycache__"}:
-        if not (folder / top).exists():
-            (folder / top).symlink_to(distribution.locate_file(top))
-    for requirement in map(Requirement, distribution.requires or ()):
-        if requirement.marker is None or requirement.marker.evaluate({"extra": ""}):
-            link_distribution(requirement.name, folder)
 
 
 def test_the_documented_deployment_answers_line_by_line_without_torch_or_fairseq(copier, model, tmp_path):
