@@ -101,7 +101,7 @@ setup(
         "tokenizers>=0.23.3,<1",
         "regex>=2025.10.22",
         "sentencex>=1.0.32",
-        "openpyxl>=3.1",
+        "openpyxl>=3.1.5",
         "defusedxml>=0.7",
         "jinja2>=3.1.2",
         "tensorboardX>=2.6.2.2",
@@ -112,7 +112,7 @@ setup(
         "tabulate>=0.9",
         "subword-nmt>=0.3.8",
         "flask>=3.1",
-        "pyspellchecker>=0.8",
+        "pyspellchecker>=0.9.1",
         "waitress>=3.0.1",
     ],
     extras_require={

@@ -21,7 +21,9 @@ from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.fusion.registry import OURS
 from fairseq_emmt.prepare.features.arrays import import_array
 from fairseq_emmt.prepare.text import prepare
+from fairseq_emmt.pretrained.public import PublicModel
 from fairseq_emmt.translate.untouched import Untouched
+from fairseq_emmt.translate.vocabulary import Vocabulary
 
 from commands import refused, run
 from fake_gpu import check_task
@@ -239,6 +241,16 @@ def test_the_benchmark_s_plain_loop_trains_on_the_same_batches(prepared):
     (row,) = json.loads(run(f"emmt bench train {prepared('mbart')} --cpu --warm-up 5 --updates 5 --json").out)
     assert row["name"] == "pretrained" and row["stock"]["step"] == "a transformers loop in float32"
     assert row["stock"]["tokens"] == pytest.approx(row["ours"]["tokens"], abs=1)
+
+
+@pytest.mark.parametrize("name", ["marian", "google-t5/t5-small"])
+def test_invisible_characters_are_put_to_it_as_in_training(public, name):
+    model = PublicModel(name if "/" in name else str(public(name)))
+    tokenizer = model.tokenizers(("en", "de"))[0]
+    vocabulary = Vocabulary(tokenizer, model.dictionary().symbols, "public")
+    # Beside a digit or in right-to-left text, each of these means something, and a corpus keeps it.
+    for text in ("1\u200c2", "ب\u200cب", "ب\u200fب", "ก\u200bก"):
+        assert tokenizer.segment(vocabulary.stored_form(text)).pieces == tokenizer.encode(text)
 
 
 def test_translate_runs_a_public_model_as_it_is():
