@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from fairseq_emmt.compat import boot
 
 if TYPE_CHECKING:
+    from fairseq_emmt.translate.requests import Request as Request
     from fairseq_emmt.translate.translator import Translator as Translator
 
 __version__ = "0.3.0"
@@ -22,8 +23,8 @@ def register() -> None:
 
 def __getattr__(name: str) -> Any:
     """`Translator` is imported on first use, since fairseq's commands import this package and do not need it."""
-    if name == "Translator":
-        return importlib.import_module(f"{__name__}.translate.translator").Translator
+    if name in ("Request", "Translator"):
+        return getattr(importlib.import_module(f"{__name__}.translate.translator"), name)
     raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
 

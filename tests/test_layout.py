@@ -29,7 +29,7 @@ LAYERS = [
 ]
 RANK = {name: rank for rank, names in enumerate(LAYERS) for name in names}
 # The package's own names import on first use.
-HOMES = {"register": "plugin", "Translator": "translate"}
+HOMES = {"register": "plugin", "Request": "translate", "Translator": "translate"}
 
 
 def upward_imports(source, own):

@@ -59,6 +59,15 @@ def single_words(pairs: Sequence[LinkedPair], rng: Random) -> Pairs:
         yield (word, plain[translation]) if rng.random() < 0.5 else (word.capitalize(), plain[translation].capitalize())
 
 
+def phrases(pairs: Sequence[LinkedPair], rng: Random) -> Pairs:
+    """Two neighbouring words and their neighbouring translations, such as a colour and a garment."""
+    for pair in pairs:
+        for first, second in itertools.pairwise(pair.links):
+            left, right = sorted([first[1], second[1]])
+            if second[0][0] - first[0][1] <= 1 and right[0] - left[1] <= 1:
+                yield pair.source[first[0][0] : second[0][1]], pair.target[left[0] : right[1]]
+
+
 def titles(pairs: Sequence[LinkedPair], rng: Random) -> Pairs:
     """The beginnings of both sides, up to two words that translate each other and that end a phrase."""
     counts = Counter(word for pair in pairs for word in set(_WORD.findall(f"{pair.source} {pair.target}")))
@@ -89,7 +98,13 @@ class Augment(Part):
     """Teaches titles, single words, other cases and a glossary's terms."""
 
     name = "augment"
-    shares = {in_other_forms: 0.1, titles: 0.15, single_words: 0.25, with_terms: 0.15}  # of the real pairs
+    shares = {
+        in_other_forms: 0.1,
+        titles: 0.15,
+        single_words: 0.25,
+        phrases: 0.25,
+        with_terms: 0.15,
+    }  # of the real pairs
 
     def check(self, args: Namespace, decoded: Sequence[str]) -> None:
         if getattr(self.cfg, "fusion", "") or hasattr(self.cfg, "system"):
@@ -108,6 +123,8 @@ class Augment(Part):
         dictionaries, rows = (dataset.src_dict, dataset.tgt_dict), []
         longest = max(dataset.src_sizes.max(), dataset.tgt_sizes.max())
         for kind, share in self.shares.items():
+            if kind is phrases and "pretrained" in tokenizers[0].settings:
+                continue  # cut from sentences, they have endings that a public model knows to be wrong in a title
             made = kind([linked[n] for n in rng.permutation(len(linked))], rng)
             for pair in itertools.islice(made, min(int(share * len(texts)), _MOST)):
                 sides = zip(pair, tokenizers, dictionaries, strict=True)

@@ -40,6 +40,13 @@ def ordinary_case(text: str, case: str, language: str, pieces: Callable[[str], i
     return capitalized(_WORD.sub(usual, text))
 
 
+def known_start(text: str, pieces: Callable[[str], int]) -> str:
+    """With its first word in lower case, if a small model knows only that form."""
+    word = _WORD.match(text)
+    known = word and word[0].istitle() and pieces(word[0].lower()) == 1 < pieces(word[0])
+    return text[0].lower() + text[1:] if known else text
+
+
 def capitalized(text: str) -> str:
     return text[:1].title() + text[1:] if text[:2].islower() else text
 

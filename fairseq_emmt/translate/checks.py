@@ -29,7 +29,7 @@ def faults(source: str, output: str, is_foreign: Callable[[str], bool]) -> list[
     found = {
         "repetition": _repeats(theirs) > _repeats(ours),
         "untranslated": (min(map(len, letters)) > 1 and is_copy(*letters)) or any(map(is_foreign, kept)),
-        "length": _length(theirs) < 0.4 * _length(ours) - 2
+        "length": (len(ours) > 1 and _length(theirs) < 0.45 * _length(ours))
         or not theirs
         or (len(theirs) > 2 * len(ours) and _length(theirs) > 2 * _length(ours) + 3),
     }

@@ -23,6 +23,7 @@ from fairseq_emmt.translate.vocabulary import Vocabulary
 _RIVAL_MARGIN = 3.0  # how much less likely than the best a sound output of the same beam may be, in nats
 _TITLE_WORDS = 7
 _NUMBER = regex.compile(r"\d+(?:[.,]\d+)*")
+_OPEN_END = regex.compile(rf"(?:\p{{LC}}|\p{{LC}} {MASK.pattern})$")
 _JOIN = "\ufffb"
 _ENDING = regex.compile(r"(?:s|st|nd|rd|th|x)\b")
 _LETTER = regex.compile(rf"[\p{{Latin}}\p{{Cyrillic}}\p{{Greek}}\d{STAND_INS}]")
@@ -70,6 +71,8 @@ class Draft:
         if self._cased:
             self._case = casing.case_of(self._with_terms(), language)
             self.text = casing.ordinary_case(self.text, self._case, language, vocabulary.count)
+            if vocabulary.carrying == "taught" and self._is_title:
+                self.text = casing.known_start(self.text, vocabulary.count)
         self._forms = [self._forms_of(number) for number in range(len(sentence.spans))]
         self.best: Attempt | None = None
         self.runaway = False  # whether the next search must not repeat itself
@@ -80,6 +83,10 @@ class Draft:
         """What there is to translate. A term that stands alone in its plain form is not."""
         spans = self.sentence.spans
         return "" if spans and len(self.text) == 1 and spans[0].hint == spans[0].target else self._with_terms()
+
+    @property
+    def _is_title(self) -> bool:
+        return self._case != "plain" or self.text.count(" ") < _TITLE_WORDS
 
     def _with_terms(self) -> str:
         """The text with its terms, and without its other spans."""
@@ -164,7 +171,14 @@ class Draft:
             flags += checks.faults(self.text, attempt.text, setting.spelling.is_foreign)
         flags += ["letter"] * (UNKNOWN in attempt.text)
         flags += ["number"] * (not all(map(self._was_spelt_out, _NUMBER.findall(attempt.text))))
+        flags += ["order"] * (len(spans) > 1 and self._runs_together(attempt.text))
         return attempt
+
+    def _runs_together(self, text: str) -> bool:
+        """Whether the words between two values are gone, as in "6 12" for "6 to 12"."""
+        values = [mask(number) for number, span in enumerate(self.sentence.spans) if span.kind == "value"]
+        found = regex.findall(f"{MASK.pattern} {MASK.pattern}", text, overlapped=True)
+        return any(pair[0] in values and pair[2] in values and pair not in self.text for pair in found)
 
     def _reveal(self, text: str) -> str:
         """Each placeholder is put back once. One that the model made up is no text."""
@@ -205,7 +219,7 @@ class Draft:
         return quantities is None or quantities.spells(self.text, digits)
 
     def polish(self, attempt: Attempt) -> None:
-        """Give a complete attempt the source's order of arguments and ranges, first capital and lack of a stop."""
+        """Give a complete attempt the source's order of arguments and ranges, first capital and final stop."""
         spans, text = self.sentence.spans, attempt.text
         for sequence in {span.sequence for span in spans} - {None}:
             masks = [mask(number) for number, span in enumerate(spans) if span.sequence == sequence]
@@ -213,9 +227,10 @@ class Draft:
                 text = text.translate(str.maketrans("".join(found), "".join(masks)))
                 attempt.flags += ["order"] * (spans[unmask(masks[0])].kind == "exact")
         if self._cased and attempt.output is not None:
-            is_title = self._case != "plain" or self.text.count(" ") < _TITLE_WORDS
-            if is_title and not regex.search(r"\p{P}$", self.text) and self.text.count(".") < text.count("."):
+            if self._is_title and not regex.search(r"\p{P}$", self.text) and self.text.count(".") < text.count("."):
                 text = regex.sub(r"(?<![\d.])[.。]$", "", text)
+            elif self.text.endswith((".", "!", "?")) and _OPEN_END.search(text):
+                text += self.text[-1]
             if self.sentence.plain[:1].isupper() and not (MASK.match(self.text) and spans[0].kind != "term"):
                 text = casing.capitalized(text)
         attempt.text = text

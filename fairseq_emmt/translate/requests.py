@@ -16,7 +16,7 @@ FLAGS = {
     "term": "the model did not use a glossary term, so check where it was put in",
     "number": "a number is not in the source",
     "date": "a date can be read in two ways, and was left as it is",
-    "order": "placeholders had to keep their order, so check that each is in the right place",
+    "order": "check that each number and placeholder is in the right place",
     "markup": "check that the tags are round the right words",
     "uncertain": "the model is unsure of this translation",
 }

@@ -20,7 +20,7 @@ class Spelling:
         self._language, self._pieces, self._added = language, pieces, "".join(filter(str.isalpha, added))
 
     def restore(self, text: str) -> str:
-        """Put back letters written as `<unk>`, as t5-small writes Ä. `UNKNOWN` stays if the word does not decide."""
+        """Put back letters written as `<unk>`. `UNKNOWN` stays where the word does not decide."""
         text = text.replace("<unk>", UNKNOWN)
         if any(letter in text for letter in self._added):
             text = regex.sub(rf"\p{{L}}*[{self._added}]\p{{L}}*", lambda match: self._respelt(match[0]), text)

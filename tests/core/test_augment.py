@@ -41,6 +41,10 @@ def test_a_term_stands_in_its_plain_form_and_the_target_inflects_it(linked):
         assert "Wort" in source and "en" not in source and german(source) == target
 
 
+def test_a_phrase_is_two_neighbours_on_both_sides(linked):
+    assert all(source.count(" ") == 1 and german(source) == target for source, target in made(augment.phrases, linked))
+
+
 def test_titles_words_and_other_cases_stay_translations(linked):
     for kind in (augment.titles, augment.single_words, augment.in_other_forms):
         pairs = made(kind, linked)

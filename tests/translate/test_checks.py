@@ -25,6 +25,7 @@ from scripted import ALPHABET, scripted
             "schwarze Damenjacke mit USB.",
             "Schwarze Damenjacke mit USB",
         ),
+        ("A dog runs!", "A dog runs!", "Ein Hund rennt", "Ein Hund rennt!"),
         ("Dog", "Dog", "Hund.", "Hund"),
         ("A man meets Marie Curie.", "A man meets Marie Curie.", "Ein Herr trifft Marie Curie.", None),
         ("Max. Load is low.", "Max. load is low.", "Die Höchstlast ist gering.", None),
