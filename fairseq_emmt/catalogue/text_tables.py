@@ -13,7 +13,6 @@ from typing import IO
 from fairseq_emmt.catalogue.columns import NewCells, Selection
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.columns import folded
-from fairseq_emmt.formats.headers import MAX_TITLE_LINES
 from fairseq_emmt.formats.records import MAX_KEYS, json_lines
 from fairseq_emmt.formats.sheets import Delimited, Grid
 from fairseq_emmt.formats.tables import body, guard
@@ -61,15 +60,9 @@ class DelimitedTable:
 
     def _unused_separator(self) -> str:
         """A table of one column does not show its separator, so take one that splits none of its rows."""
-        layout = self._chosen.layout
-        for separator in self._sheet.separators:
-            for line, cells in self._sheet.top(MAX_TITLE_LINES + 1, separator):
-                if len(cells) > 1 and layout.header[0] in folded(cells):
-                    cause = f"this may be a title, and line {line} the header; delete the one that is not the header"
-                    raise InputError.at(self._path, layout.line, cause)
         for separator in ",;" if ".csv" in self._path.name.lower() else "":
             with suppress(InputError):
-                if all(len(cells) < 2 for _, cells in self._sheet.rows(layout.line, separator, 1)):
+                if all(len(cells) < 2 for _, cells in self._sheet.rows(self._chosen.layout.line, separator, 1)):
                     return separator
         return "\t"
 
