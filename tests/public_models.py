@@ -39,6 +39,9 @@ def _family(name, folder, english, german):
         task = {"translation_en_to_de": {"prefix": "translate English to German: "}}
         kind = {"tie_word_embeddings": False, "feed_forward_proj": "gated-gelu"} if name == "t5-untied" else {}
         return tokenizer, transformers.T5Config(vocab_size=len(tokenizer) + 3, task_specific_params=task, **_T5, **kind)
+    if name == "mt5":  # which names no task
+        tokenizer = transformers.T5Tokenizer([*((s, 0.0) for s in _SPECIALS[1:]), *scored], extra_ids=0)
+        return tokenizer, transformers.MT5Config(vocab_size=len(tokenizer) + 3, num_decoder_layers=2, **_T5)
     if name == "madlad":  # which pads with <s>, and starts an output from <unk>
         first = [(piece, 0.0) for piece in ("<unk>", "<s>", "</s>", "<2de>", "<2en>", "<2Latn>", "<2translate>")]
         tokenizer = transformers.T5Tokenizer([*first, *scored], pad_token="<s>", extra_ids=0)
@@ -75,7 +78,7 @@ def save_model(name, scenes, scratch, folder):
     with torch.no_grad():
         if name == "marian":  # as training in transformers leaves it; a published one has zeros here
             model.get_input_embeddings().weight[-1].normal_()
-        if name in ("t5-untied", "madlad"):
+        if name in ("t5-untied", "mt5", "madlad"):
             model.lm_head.weight = torch.nn.Parameter(torch.randn_like(model.lm_head.weight))
         if hasattr(model, "final_logits_bias"):
             model.final_logits_bias.normal_()

@@ -63,6 +63,9 @@ def main(argv: Sequence[str] | None = None) -> int:
     except (InputError, OSError) as error:
         print(f"emmt: error: {error}", file=sys.stderr)
         return 2
+    except ModuleNotFoundError as error:  # as in the install without torch
+        print(f"emmt: error: {error}; this command needs fairseq-emmt with all its dependencies", file=sys.stderr)
+        return 2
     except KeyboardInterrupt:
         print("emmt: interrupted; run the same command again to continue", file=sys.stderr)
         return 130

@@ -1,5 +1,6 @@
 """The part of a task that starts training from the public model which the corpus was prepared for."""
 
+import logging
 from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
@@ -10,6 +11,8 @@ from fairseq_emmt.core.task import Part
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.pretrained.model import describe_public
 from fairseq_emmt.pretrained.public import PublicModel
+
+logger = logging.getLogger(__name__)
 
 
 class PublicStart(Part):
@@ -35,6 +38,16 @@ class PublicStart(Part):
             )
         start_from(public, frames, self.task.src_dict, args)
         args.emmt["data"]["pretrained"] = public.config.model_type
+
+    def dataset(self, split: str, pairs: Any, dataset: Any) -> Any:
+        if self.task.trains_on(split) and "letters" not in self._frames()[0]:  # an earlier release prepared it
+            unknown = self.task.src_dict.unk()
+            if count := sum(unknown in pairs.src[n] or unknown in pairs.tgt[n] for n in range(len(pairs))):
+                logger.warning(
+                    f"{count} training pairs have characters that the model lacks, and will teach it <unk>; "
+                    "to give it those, run `emmt prepare` again with --overwrite"
+                )
+        return dataset
 
 
 def start_from(public: PublicModel, frames: Sequence[Any], words: Dictionary, args: Namespace) -> None:

@@ -65,6 +65,8 @@ def test_a_model_of_ours_translates_a_workbook_and_serves(trained, tmp_path):
         [*EMMT, "translate", trained / "checkpoint_last.pt"], input="", stderr=subprocess.PIPE, **options
     )
     assert refusal.returncode == 2 and "needs fairseq and torch" in refusal.stderr
+    refusal = subprocess.run([*EMMT, "bench", "train"], stderr=subprocess.PIPE, **options)
+    assert refusal.returncode == 2 and refusal.stderr.endswith("with all its dependencies\n")
 
     book = openpyxl.Workbook()
     for cell in ("Title", TEXT):

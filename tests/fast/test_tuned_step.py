@@ -8,13 +8,14 @@ import torch
 from fairseq import checkpoint_utils
 from fairseq.tasks.translation import TranslationTask
 
+from fairseq_emmt.errors import InputError
 from fairseq_emmt.fast import native
 from fairseq_emmt.fast.products import TunedLinear
 from fairseq_emmt.fast.search import BatchedSearch
 from fairseq_emmt.fast.step import TunedCriterion
 from fairseq_emmt.fast.tuning import tune
 
-from toys import both_backbones
+from toys import both_backbones, save_checkpoint
 
 
 def one_batch_each(trainer):
@@ -91,6 +92,14 @@ def test_gradients_in_bf16_stay_close_to_float32_ones(build, backbone):
         gradients.append(torch.cat([weight.grad.flatten() for weight in trainer.model.parameters()]))
         assert trainer.task.state_dict()["precision"] == precision.replace("fp", "float")
     assert 1e-5 < (gradients[0] - gradients[1]).norm() / gradients[0].norm() < 0.05
+
+
+def test_a_checkpoint_of_the_former_int16_opens_and_nothing_new_is_trained_in_it(build, tmp_path):
+    (trainer := build()).cfg.task.precision = "int16"
+    _, _, task = checkpoint_utils.load_model_ensemble_and_task([str(save_checkpoint(trainer, tmp_path / "a.pt"))])
+    assert task.cfg.precision == "int16"
+    with pytest.raises(InputError, match="--precision must be auto, fp32 or bf16"):
+        build(precision="int16")
 
 
 @both_backbones

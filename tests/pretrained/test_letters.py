@@ -26,7 +26,7 @@ def spelt(tokenizer, text):
     return tokenizer.decode(tokenizer(text_target=text).input_ids, skip_special_tokens=True)
 
 
-@pytest.mark.parametrize("family", ["t5-untied", "marian", "m2m100", "nllb", "mbart", "mbart50"])
+@pytest.mark.parametrize("family", ["mt5", "marian", "m2m100", "nllb", "mbart", "mbart50"])
 def test_its_export_spells_the_text_and_keeps_every_old_row_and_can_be_widened_again(build, public, family, tmp_path):
     corpus = corpus_of(FIRST, public(family), tmp_path / "first")
     made = build("pretrained", corpus=corpus.root, translation_ratio=1)
@@ -48,6 +48,13 @@ def test_its_export_spells_the_text_and_keeps_every_old_row_and_can_be_widened_a
     assert again.language("de")["pretrained"]["letters"] == "~Øø"
     words = build("pretrained", corpus=again.root, translation_ratio=1).task.tgt_dict
     assert words.unk() not in map(words.index, Tokenizer.of(again, "de").encode(f"{FIRST[1]} {SECOND[1]}"))
+
+
+def test_a_corpus_from_before_there_were_new_letters_is_pointed_out(build, public, tmp_path, monkeypatch, caplog):
+    monkeypatch.setattr(PublicModel, "learn_letters", lambda *_: "")
+    corpus = corpus_of(FIRST, public("t5"), tmp_path / "old")
+    build("pretrained", corpus=corpus.root, translation_ratio=1).task.load_dataset("train")
+    assert "reads <unk> in 8 captions" in caplog.text and "8 training pairs have characters" in caplog.text
 
 
 def test_t5_small_writes_its_new_letters_before_any_update():
