@@ -17,7 +17,8 @@ from fairseq_emmt.translate.translator import Translator
 logger = logging.getLogger(__name__)
 
 _OPERATIONS = 12  # for each weight and token: a product and a sum, in a beam of five and in a greedy search
-_TOKEN_SECONDS = 3e-4  # what the search costs on one core, however small the model is
+_INT8 = 0.6  # of the time of float32
+_TOKEN_SECONDS = 2e-4  # what the search costs on one core, however small the model is
 
 
 @dataclass(frozen=True)
@@ -42,7 +43,8 @@ class Score(Stage):
     def seconds(self, work: Work) -> float:
         recipe = self.model.fit.recipe(work)
         tokens = len(self.pairs(work)[0]) * float(recipe.lengths[1].mean())
-        return tokens * (_OPERATIONS * recipe.weights / cpu_flops() + _TOKEN_SECONDS / cores())
+        operations = _OPERATIONS * recipe.weights * (_INT8 if self.request.int8 else 1)
+        return tokens * (operations / cpu_flops() + _TOKEN_SECONDS / cores())
 
     def make(self, folder: Path, work: Work) -> Any:
         corpus, (sources, references), (source, target) = self.read.corpus(work), self.pairs(work), self.request.langs
