@@ -4,6 +4,7 @@ import errno
 import functools
 import os
 import resource
+import shutil
 import signal
 import threading
 import time
@@ -111,3 +112,15 @@ def kill_when_found(pattern):
         os.kill(os.getpid(), signal.SIGKILL)
 
     threading.Thread(target=watch, daemon=True).start()
+
+
+def kill_at_removal(name):
+    """SIGKILL the command when it is about to remove a folder of this name."""
+    stock = shutil.rmtree
+
+    def rmtree(path, *args, **kwargs):
+        if Path(path).name == name:
+            os.kill(os.getpid(), signal.SIGKILL)
+        stock(path, *args, **kwargs)
+
+    shutil.rmtree = rmtree

@@ -97,8 +97,9 @@ def _find(corpus: Path, options: dict[str, Any], pictured: list[str]) -> None:
     announce("emmt ground corpus", **options)
     ground(corpus, **options)
     if pictured:
-        announce("emmt extract corpus", **options | {"splits": pictured})
-        extract(corpus, **options | {"splits": pictured})
+        options["splits"] = pictured
+        announce("emmt extract corpus", **options)
+        extract(corpus, **options)
 
 
 def _time_networks(listed: ListedImage) -> tuple[float, float, float]:

@@ -16,7 +16,7 @@ logger = logging.getLogger(__name__)
 
 @dataclass(frozen=True)
 class Read(Stage):
-    """Its result counts the pairs that were `dropped`, and the held-out ones that `overlap` with training."""
+    """Its result counts the pairs `left_out`, by reason, and the held-out ones that `overlap` with training."""
 
     name, doing = "corpus", "to read"
 
@@ -40,7 +40,7 @@ class Read(Stage):
 
     def make(self, folder: Path, work: Work) -> Any:
         request, (source, target) = self.request, self.request.langs
-        options = {"train": request.data, "valid": request.valid, "untranslated": request.untranslated}
+        options: dict[str, Any] = {"train": request.data, "valid": request.valid, "untranslated": request.untranslated}
         options |= self._options()
         announce("emmt prepare corpus", source_lang=source, target_lang=target, **options)
         corpus = prepare(folder, source, target, **options)
@@ -49,4 +49,6 @@ class Read(Stage):
         if not request.pretrained:
             logger.warning("training from nothing; a public model, with --pretrained NAME, will probably do better")
         kept = sum(corpus.manifest["splits"][split]["captions"] for split in ("train", "valid"))
-        return {"dropped": sum(request.counts.values()) - kept, "overlap": overlap(corpus, ["valid"])["valid"]}
+        dropped = sum(request.counts.values()) - kept
+        left_out = {"empty or over-long": dropped, "unequal in paragraphs": sum(map(request.unmatched, request.counts))}
+        return {"left_out": left_out, "overlap": overlap(corpus, ["valid"])["valid"]}

@@ -2,14 +2,16 @@
 
 import logging
 import os
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 from fairseq_emmt.export.folder import glossary_terms, model_identity
+from fairseq_emmt.formats.exports import Export
 from fairseq_emmt.formats.files import hash_file, hash_value
-from fairseq_emmt.prepare.captions import CaptionFiles, Pair, read_pairs
+from fairseq_emmt.prepare.captions import CaptionFiles, Pair, read_pairs, read_raw_pairs
 from fairseq_emmt.prepare.images import ImageFolder
 from fairseq_emmt.training.options import Options
 
@@ -56,12 +58,19 @@ class Request:
         """The pairs that the user gave for training, and for validation."""
         return {split: len(self._pairs(split)) for split in ("train", "valid") if split in self.files}
 
+    def unmatched(self, split: str) -> int:
+        """The rows that give no pair, since their sides are descriptions that cannot be matched block by block."""
+        lines = {pair.line for pair in self._pairs(split)}
+        return sum(pair.line not in lines for pair in self._pairs(split, read_raw_pairs))
+
     @cached_property
     def start(self) -> str | None:
         """A hash of the model that training starts from. One on the hub is known by its name alone."""
         if self.pretrained is None or not os.path.exists(self.pretrained):
             return self.pretrained
-        return model_identity(Path(self.pretrained).resolve(), self.langs)[:16]
+        if export := Export.find(self.pretrained):
+            return export.identity()[:16]
+        return hash_value([hash_file(path) for path in sorted(Path(self.pretrained).glob("*")) if path.is_file()])[:16]
 
     @cached_property
     def terms(self) -> str | None:
@@ -94,11 +103,11 @@ class Request:
         names = {pair.image for split in self.files.keys() - {"valid"} for pair in self._pairs(split) if pair.image}
         return hash_value({name: hash_file(path) for name in names if (path := folder.find(name))})[:16]
 
-    def _pairs(self, split: str) -> list[Pair]:
+    def _pairs(self, split: str, read: Callable[..., list[Pair]] = read_pairs) -> list[Pair]:
         langs, disabled = [self.langs[0]] * 2 if split == "untranslated" else self.langs, logging.root.manager.disable
         logging.disable(logging.WARNING)  # `prepare` reads them again, and warns then
         try:
-            return read_pairs(self.files[split], langs, self.columns or None)
+            return read(self.files[split], langs, self.columns or None)
         finally:
             logging.disable(disabled)
 

@@ -75,7 +75,8 @@ class Work:
             times[stage.doing] = times.get(stage.doing, 0) + stage.seconds(self)
         parts = [f"{duration(seconds)} {doing}" for doing, seconds in times.items() if seconds >= 30]
         if left:
-            logger.info(f"this will take about {duration(sum(times.values()))}{': ' * bool(parts)}{', '.join(parts)}")
+            detail = f": {', '.join(parts)}" if len(parts) > 1 else ""
+            logger.info(f"this will take about {duration(sum(times.values()))}{detail}")
 
     def run(self, stages: Sequence[Stage]) -> None:
         for stage in stages:

@@ -12,7 +12,7 @@ from fairseq_emmt.core.device import best_device
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.export.folder import refuse_other_files
 from fairseq_emmt.formats.exports import META, Export
-from fairseq_emmt.formats.files import move_folder, work_area
+from fairseq_emmt.formats.files import hash_value, move_folder, work_area
 from fairseq_emmt.formats.meta import write_meta
 from fairseq_emmt.formats.steps import up_to_date
 from fairseq_emmt.pipeline.plan import Plan, make_plan
@@ -84,13 +84,20 @@ def train(
         int8=int8,
     )
     root, plan, settings = Path(output), make_plan(request), request.settings()
+    target = root.resolve()
+    area = target.with_name(f".{target.name}.training")
+    handed_over = area / f"done-{hash_value(settings)[:16]}"
     if (root / META).is_file() and (outcome := _finished(root, settings, overwrite)):
+        if handed_over.exists():  # a kill came just before the work was to go
+            with work_area(area):
+                pass
         return outcome
     refuse_other_files(root, request.paths)
     best_device()  # refuses a GPU that cannot work now, or hides it from the trainer
 
-    target = root.resolve()
-    with work_area(target.with_name(f".{target.name}.training")) as area:
+    with work_area(area):
+        for mark in area.glob("done-*"):
+            mark.unlink()
         _run(plan, work := Work(area))
         outcome = _outcome(plan, work)
         export = (stage := plan.scores[outcome.kept].model).export(work)
@@ -98,6 +105,7 @@ def train(
         write_meta(export.root / META, "export", content | {"training": {"settings": settings, **asdict(outcome)}})
         refuse_other_files(root, [])  # again, since hours may have passed
         work.forget(stage)
+        handed_over.touch()
         move_folder(export.root, target)
     return outcome
 
@@ -141,7 +149,7 @@ def _outcome(plan: Plan, work: Work) -> Outcome:
     triples = list(zip(*plan.scores[kept].pairs(work), results[kept]["translations"], strict=True))
     shown = triples[:: -(-len(triples) // _EXAMPLES)]
     too_long = plan.fit.too_long(work, plan.scores["after"].model.export(work).meta["max_positions"])
-    left_out = {"empty or over-long": read["dropped"], "too long for the model or a batch": too_long}
+    left_out = read["left_out"] | {"too long for the model or a batch": too_long}
     return Outcome(
         pairs=plan.fit.recipe(work).amount.pairs - too_long,
         held_out=len(triples),

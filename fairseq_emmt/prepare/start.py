@@ -1,5 +1,6 @@
 """`--pretrained` with an export, whose subwords a corpus takes so that the export can train on."""
 
+import os
 from collections.abc import Sequence
 
 from fairseq_emmt.core.tokenizer import Tokenizer
@@ -11,6 +12,8 @@ from fairseq_emmt.prepare.binarize import Vocabulary
 def starting_export(pretrained: str | None, langs: Sequence[str]) -> Export | None:
     """The export that `pretrained` names, if it names one."""
     export = Export.find(pretrained) if pretrained else None
+    if pretrained and not export and os.path.isfile(pretrained):
+        raise InputError(f"--pretrained {pretrained} is a file; if it is a checkpoint, `emmt export` it and give that")
     if export and export.languages != tuple(langs):
         source, target = export.languages
         raise InputError(f"{export.root} translates {source} to {target}, so train it on with -s {source} -t {target}")

@@ -77,6 +77,7 @@ def _answer(path: Path) -> None:
     logger = logging.getLogger("fairseq_emmt")
     logger.handlers, logger.propagate = [logging.StreamHandler()], False
     logger.setLevel(level or logging.WARNING)
+    answer: tuple[Any, Exception | None]
     try:
         answer = call(), None
     except (InputError, OSError) as error:

@@ -3,6 +3,7 @@
 import importlib
 import json
 import logging
+import os
 import shutil
 from dataclasses import replace
 from types import SimpleNamespace
@@ -11,7 +12,7 @@ import psutil
 import pytest
 
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.pipeline import fit, sizing
+from fairseq_emmt.pipeline import fit, objects, sizing
 from fairseq_emmt.pipeline.plan import make_plan
 from fairseq_emmt.pipeline.request import Request
 from fairseq_emmt.pipeline.run import Work
@@ -95,6 +96,7 @@ def with_a_full_disk(monkeypatch):
     [
         (None, {"output": "mine"}, "is not an export"),
         (None, {"options": "--encoder-attention-heads 7"}, "do not describe a model.*divisible"),
+        (None, {"pretrained": "mine/captions.csv"}, "is a file; if it is a checkpoint"),
         (None, {"options": "--max-epoch ten"}, "invalid int value"),
         (without_korean_tokeniser, {"target_lang": "ko", "columns": ["ko=de"]}, r"sacrebleu\[ko\]"),
         (with_little_memory, {"options": "--encoder-embed-dim 2048"}, r"at least [2-9]\.\d GB of memory, and 1.5 GB"),
@@ -136,6 +138,11 @@ def test_the_estimate_follows_the_trainer_s_own_pace_and_includes_scoring(write_
     scoring = round(plan.scores["after"].seconds(work) / 60)
     assert scoring > 1 and clock.now < 100
     assert caplog.messages[-1] == f"this will take about {31 + scoring} min: 31 min to train, {scoring} min to score"
+
+
+def test_networks_use_a_gpu_only_from_a_process_that_ends_before_training(monkeypatch):
+    monkeypatch.setattr(objects, "best_device", lambda: SimpleNamespace(type="cuda"))
+    assert not psutil.pid_exists(objects._apart_on_gpu(os.getpid))
 
 
 @pytest.mark.parametrize("pairs", [500, 2000, 29_000, 500_000])

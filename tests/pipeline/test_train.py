@@ -18,7 +18,7 @@ from fairseq_emmt.core.device import best_device, uses_bf16
 from fairseq_emmt.training.logs import epoch_length_in, update_in
 
 from commands import attempt, refused, run
-from faults import kill_at_sync, kill_when_found
+from faults import kill_at_removal, kill_at_sync, kill_when_found
 from toys import CASES, ROOT, contents, lines, stamps
 
 SMALL = "--encoder-embed-dim 32 --encoder-ffn-embed-dim 64 --encoder-layers 1 --decoder-layers 1 --dropout 0"
@@ -33,7 +33,7 @@ def trainers_in(folder):
 
 @pytest.fixture(scope="module")
 def story(scenes, write_table, tmp_path_factory):
-    """One model's way to its export, through two kills, three mistakes and a change of mind. Never change it."""
+    """One model's way to its export, through three kills, three mistakes and a change of mind. Never change it."""
     folder, seen = tmp_path_factory.mktemp("story"), SimpleNamespace()
     write_table(folder / "captions.csv")
     write_table(folder / "swapped.csv", header="de,en,image")
@@ -53,8 +53,8 @@ def story(scenes, write_table, tmp_path_factory):
     attempt(COMMAND, cwd=folder, before=functools.partial(kill_at_sync, "export.json.tmp"))
     seen.log, seen.checkpoint = lines(checkpoint.with_name("train.log")), shutil.copy(checkpoint, folder / "trained.pt")
     valid.write_text(valid.read_text("utf-8").replace("Ein ", "Der ", 1), "utf-8")
-    seen.last = run(COMMAND, "--json", cwd=folder)
-    seen.folder, seen.outcome = folder, json.loads(seen.last.out)
+    seen.last = attempt(COMMAND, cwd=folder, before=functools.partial(kill_at_removal, ".model.training"))
+    seen.folder, seen.outcome = folder, json.loads(run(COMMAND, "--json", cwd=folder).out)
     return seen
 
 
@@ -76,7 +76,7 @@ def test_a_mistake_is_refused_and_leaves_the_work_as_it_was(story):
 
 def test_other_held_out_pairs_need_no_new_training_and_the_export_is_the_last_epoch(story):
     assert "$ fairseq-train" not in story.last.err and "$ emmt ground" not in story.last.err
-    assert not list(story.folder.glob(".*"))
+    assert story.last.status == -9 and not list(story.folder.glob(".*"))
     trained, exported = load_checkpoint(story.checkpoint), load_checkpoint(story.folder / "model/model.pt")["model"]
     assert trained["extra_state"]["train_iterator"]["epoch"] == 13
     assert all(torch.equal(value, trained["model"][name]) for name, value in exported.items())
@@ -113,6 +113,7 @@ def test_it_is_up_to_date_for_the_same_request_alone(story, tmp_path):
 
 def test_an_export_trains_on_with_new_pairs_in_batches_that_fit_and_every_pair_is_counted(story, write_table, tmp_path):
     table = write_table(tmp_path / "captions.csv", count=40).read_text("utf-8").replace("Ball", "Kugel")
+    table += "<p>A box.</p><p>A star.</p>,<p>Ein Kasten.</p>,\n"
     (tmp_path / "captions.csv").write_text(f"{table}A box.,,\n{'A red box. ' * 20},{'Ein Kasten. ' * 20},\n", "utf-8")
     (tmp_path / "small_gpu").mkdir()
     (tmp_path / "small_gpu/__init__.py").write_text("import faults\nfaults.fit_batches_of(4, 'seen')\n")
@@ -122,7 +123,7 @@ def test_an_export_trains_on_with_new_pairs_in_batches_that_fit_and_every_pair_i
     result = run(command, f"--options={options}", cwd=tmp_path)
     outcome = json.loads(result.out)
     assert "goes on with --max-tokens 125 --batch-size 4 --update-freq 2" in result.err
-    assert (outcome["pairs"], list(outcome["left_out"].values())) == (40, [1, 1])
+    assert (outcome["pairs"], list(outcome["left_out"].values())) == (40, [1, 1, 1])
     seen = (tmp_path / "seen").read_text().split()
     assert all(seen.count(str(line)) == 3 for line in range(40)) and "40" not in seen
     assert outcome["before"]["chrf"] == pytest.approx(story.outcome["after"]["chrf"], abs=3)
