@@ -1,5 +1,6 @@
 """The one task: translation on a prepared corpus, with optional parts."""
 
+import logging
 import math
 import os
 from argparse import Namespace
@@ -21,6 +22,8 @@ from fairseq_emmt.errors import DIVERGED, InputError
 from fairseq_emmt.formats.checkpoints import start_record
 from fairseq_emmt.formats.corpus import MANIFEST, Corpus
 from fairseq_emmt.formats.files import hash_value
+
+logger = logging.getLogger(__name__)
 
 _DIVERGED_BITS = 200  # a token. An untrained model costs 10 to 50
 
@@ -187,6 +190,8 @@ class Task(TranslationTask):
         dataset = pairs = self.load_pairs(split, epoch, combine)
         for part in self.parts:
             dataset = part.dataset(split, pairs, dataset)
+        if self.trains_on(split) and hasattr(dataset, "tgt_sizes"):  # with the pairs that its parts have added
+            logger.info(f"an epoch has {int(dataset.tgt_sizes.sum())} target tokens")
         self.datasets[split] = dataset
 
     def build_criterion(self, cfg: Any) -> Any:

@@ -34,7 +34,7 @@ _BAR = "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}{postfix}]"
 _SIDES, _POSITIONS = ("source", "target"), 1024  # the task's own limit, unless an option names another
 _LIBRARIES = 0.8e9  # bytes of a trainer's process without a model
 _SHORT_RUN = 2e12  # operations. Less takes under a minute of one core, and is not worth a trial
-_TRIAL_SECONDS, _TRIAL_UPDATES = 12, 5
+_TRIAL_SECONDS, _TRIAL_UPDATES = 12, 7
 
 
 @dataclass(frozen=True)
@@ -83,9 +83,9 @@ class Fit(Stage):
         if operations < _SHORT_RUN:
             return operations / cpu_flops()
         logger.info("timing a few updates")
-        starting, update, updates = _trial(self.read.corpus(work).root, recipe, folder)
-        limits = (epochs * updates / share, recipe.args.max_update or np.inf)
-        return starting + left * update * (min(limits) if np.isfinite(limits).any() else 0)
+        starting, update, epoch = _trial(self.read.corpus(work).root, recipe, folder)
+        limits = (recipe.args.max_epoch * epoch / share, recipe.args.max_update * update)
+        return starting + left * min(filter(None, limits), default=0)
 
     def make(self, folder: Path, work: Work) -> Any:
         corpus, recipe = (self.objects or self.read).corpus(work), self.recipe(work)
@@ -119,21 +119,20 @@ def _train(corpus: Path, options: Options, amount: sizing.Amount, log: Path) -> 
             logger.warning(f"{OUT_OF_MEMORY}, so training goes on with {batches}")
 
 
-def _trial(corpus: Path, recipe: Recipe, folder: Path) -> tuple[float, float, int]:
-    """The seconds that the trainer takes to start and for an update, and an epoch's updates, in translation alone."""
+def _trial(corpus: Path, recipe: Recipe, folder: Path) -> tuple[float, float, float]:
+    """The seconds that the trainer takes to start, for an update and for an epoch, in translation alone."""
     (folder := folder / "trial").mkdir(parents=True, exist_ok=True)
     options = recipe.options | Options.parse("--translation-ratio 1 --log-interval 1 --no-save")
-    start, per_epoch, marks = time.perf_counter(), 0, list[tuple[float, float, float]]()
+    start, epoch_tokens, marks = time.perf_counter(), int(recipe.lengths[1].sum()), list[tuple[float, float]]()
     with closing(_train(corpus, options, recipe.amount, folder / logs.TRAIN_LOG)) as lines:
         for line in lines:
-            per_epoch = logs.epoch_length_in(line) or per_epoch
+            epoch_tokens = logs.epoch_tokens_in(line) or epoch_tokens
             if update := logs.update_in(line):
-                marks.append((time.perf_counter() - start, float(update["wpb"]), float(update["bsz"])))
+                marks.append((time.perf_counter() - start, float(update["wpb"])))
                 if len(marks) >= _TRIAL_UPDATES and marks[-1][0] - marks[0][0] >= _TRIAL_SECONDS:
                     break
     if len(marks) < 2:
-        return time.perf_counter() - start, 0, per_epoch
-    times, tokens, sentences = np.array(marks[len(marks) // 4 :]).T  # the first updates are slower
-    # In batches of so many sentences, these few may have been short or long ones.
-    scale = recipe.lengths[1].mean() * sentences[1:].sum() / tokens[1:].sum() if not recipe.args.max_tokens else 1
-    return marks[0][0], float(np.diff(times).mean() * scale), per_epoch
+        return time.perf_counter() - start, 0, 0
+    times, tokens = np.array(marks[len(marks) // 4 :]).T  # the first updates are slower
+    seconds = float(times[-1] - times[0])
+    return marks[0][0], seconds / len(times[1:]), seconds * epoch_tokens / float(tokens[1:].sum())

@@ -62,9 +62,9 @@ def share_at(row: dict[str, Any], train: Options) -> float:
     return min(max(epochs / limits[0], updates / limits[1]), 1)
 
 
-def epoch_length_in(line: str) -> int | None:
-    """The updates of the epoch that starts, if this line gives them."""
-    match = re.search(r"grouped total_num_itrs = (\d+)", line)
+def epoch_tokens_in(line: str) -> int | None:
+    """The target tokens of an epoch, if this line gives them."""
+    match = re.search(r"\| an epoch has (\d+) target tokens", line)
     return int(match[1]) if match else None
 
 

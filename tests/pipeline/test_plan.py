@@ -122,10 +122,10 @@ def test_the_estimate_follows_the_trainer_s_own_pace_and_includes_scoring(write_
 
     def follow(arguments, log):
         clock.now += 60
-        yield "| fairseq.data.iterators | grouped total_num_itrs = 90"
+        yield "| fairseq_emmt.core.task | an epoch has 22500 target tokens"
         for update in range(90):
             clock.now += 2 if update else 0
-            yield f"| train_inner | {json.dumps({'wpb': '250', 'bsz': '20'})}"
+            yield f"| train_inner | {json.dumps({'wpb': '250'})}"
 
     monkeypatch.setattr(fit.launch, "follow", follow)
     monkeypatch.setattr(fit, "time", SimpleNamespace(perf_counter=lambda: clock.now))

@@ -15,7 +15,6 @@ import torch
 from fairseq_emmt import Translator
 from fairseq_emmt.compat.storage import load_checkpoint
 from fairseq_emmt.core.device import best_device, uses_bf16
-from fairseq_emmt.training.logs import epoch_length_in, update_in
 
 from commands import attempt, refused, run
 from faults import kill_at_removal, kill_at_sync, kill_when_found
@@ -52,7 +51,7 @@ def story(scenes, write_table, tmp_path_factory):
 
     attempt(COMMAND, cwd=folder, before=functools.partial(kill_at_sync, "export.json.tmp"))
     seen.log, seen.checkpoint = lines(checkpoint.with_name("train.log")), shutil.copy(checkpoint, folder / "trained.pt")
-    valid.write_text(valid.read_text("utf-8").replace("Ein ", "Der ", 1), "utf-8")
+    valid.write_text(valid.read_text("utf-8").replace(",Ein", ",Kein", 1), "utf-8")
     seen.last = attempt(COMMAND, cwd=folder, before=functools.partial(kill_at_removal, ".model.training"))
     seen.folder, seen.outcome = folder, json.loads(run(COMMAND, "--json", cwd=folder).out)
     return seen
@@ -63,9 +62,6 @@ def test_the_trainer_ends_with_its_parent_and_goes_on_where_it_was(story):
     assert all(step in story.killed.err for step in ("$ emmt prepare", "$ emmt ground", "$ fairseq-train", "about"))
     begun = re.findall(r"begin training epoch (\d+)", "\n".join(story.log))
     assert begun.count("1") == 1 and begun[-1] == "12"
-    first_epoch = next(filter(None, map(epoch_length_in, story.log)))
-    update = next(filter(None, map(update_in, story.log)))
-    assert update["update"] == pytest.approx(int(update["num_updates"]) / first_epoch, abs=1e-3)
 
 
 def test_a_mistake_is_refused_and_leaves_the_work_as_it_was(story):
@@ -84,7 +80,7 @@ def test_other_held_out_pairs_need_no_new_training_and_the_export_is_the_last_ep
     assert outcome["before"] is None and outcome["after"]["bleu"] > 10
     assert (outcome["pairs"], outcome["held_out"], outcome["left_out"]) == (160, 16, {})
     assert outcome["precision"] == ("bf16" if uses_bf16("auto", best_device()) else "float32")
-    assert 0 < outcome["overlap"] <= 16 and outcome["examples"][0]["reference"].startswith("Der ")
+    assert 0 < outcome["overlap"] <= 16 and outcome["examples"][0]["reference"].startswith("Kein")
     sources, expected = ([example[key] for example in outcome["examples"]] for key in ("source", "translation"))
     assert Translator.load(story.folder / "model").translate(sources) == expected
 
