@@ -45,12 +45,14 @@ def align(draft: Draft, attempt: Attempt, setting: Setting, score: Score | None)
         shares *= np.minimum(1, shares.sum(0) / _SURE) / np.maximum(shares.sum(0), 1e-9)
         for group, row in zip(groups, shares, strict=True):
             links[group] = row / len(group)
-    places = {word[0]: number for number, word in enumerate(source)}
-    for number, word in enumerate(target):
-        if not word[0][0].isalnum():
+    ours, theirs = ([word[0].casefold() for word in side] for side in (source, target))
+    for number, word in enumerate(theirs):
+        # A span, a name or a borrowed word is its own evidence.
+        is_copy = (MASK.match(word) or len(word) > 3) and ours.count(word) == theirs.count(word) == 1
+        if is_copy or not word[0].isalnum():
             links[:, number] = 0
-        if MASK.match(word[0]):
-            links[places[word[0]], number] = 1
+        if is_copy:
+            links[ours.index(word), number] = 1
     rows, columns = ((np.arange(count) + 0.5) / max(count, 1) for count in links.shape)
     if links.size:
         links[np.abs(rows[:, None] - columns).argmin(0), np.arange(len(target))] += _DIAGONAL

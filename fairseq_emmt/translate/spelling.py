@@ -14,7 +14,7 @@ _MAX_GAPS = 2  # in one word
 
 
 class Spelling:
-    """`added` are the letters that the model was given when it was tuned. It has seen so few that it may mix them up."""
+    """`added` are the letters that tuning gave the model. It has seen so few of them that it may mix them up."""
 
     def __init__(self, language: str, pieces: Iterable[str], added: str = "") -> None:
         self._language, self._pieces, self._added = language, pieces, "".join(filter(str.isalpha, added))

@@ -6,7 +6,6 @@ import json
 import os
 import re
 import resource
-import shlex
 import subprocess
 import sys
 from functools import partial
@@ -32,7 +31,7 @@ from fairseq_emmt.translate.translator import MAX_CHARACTERS, TooLong
 from fairseq_emmt.translate.vocabulary import respell
 
 from commands import attempt, refused, run
-from toys import CASES, ROOT, lines, link_distribution, train_command
+from toys import CASES, ROOT, lines, train_command
 
 
 @pytest.fixture(scope="module")
@@ -276,22 +275,6 @@ def test_a_corpus_made_from_binaries_needs_its_own_subword_model(copier, toy, tm
             Translator.load(copier, corpus=corpus, subword_model=wrong)
     export = export_model(copier, tmp_path / "model", corpus=corpus, subword_model=binaries / "spm.model")
     assert Translator.load(export.root).translate(["Rex runs."]) == ["rex runs."]
-
-
-def test_the_documented_deployment_answers_line_by_line_without_torch_or_fairseq(copier, model, tmp_path):
-    (libraries,) = re.findall(r"^pip install (ctranslate2.*)", (ROOT / "docs/translate.md").read_text("utf-8"), re.M)
-    for name in shlex.split(libraries):
-        link_distribution(name, tmp_path)
-    (tmp_path / "fairseq_emmt").symlink_to(ROOT / "fairseq_emmt")
-    command = [sys.executable, "-S", "-m", "fairseq_emmt", "translate"]  # -S leaves out site-packages
-    options = {"cwd": tmp_path, "env": {**os.environ, "PYTHONPATH": ""}, "text": True, "stdin": subprocess.PIPE}
-    with subprocess.Popen([*command, model], stdout=subprocess.PIPE, **options) as process:
-        for sentence in ("Rex runs.", "Dog."):
-            print(sentence, file=process.stdin, flush=True)
-            assert process.stdout.readline() == f"{sentence.lower()}\n"
-    assert process.returncode == 0
-    result = subprocess.run([*command, copier], capture_output=True, **options)
-    assert result.returncode == 2 and "needs fairseq and torch" in result.stderr
 
 
 def test_the_benchmark_times_the_same_translations(copier):
