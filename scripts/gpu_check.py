@@ -71,7 +71,7 @@ def run(command: str, deadline: float, source: Path | None = None) -> Result:
         finally:
             with contextlib.suppress(ProcessLookupError):  # its own trainers would keep the GPU
                 os.killpg(child.pid, signal.SIGKILL)
-    if child.returncode and (missing := re.search(r"No module named '(?!fairseq_emmt)(\w+)", err)):
+    if child.returncode and (missing := re.search(r"No module named '?(?!fairseq_emmt)(\w+)", err)):
         return f"{SKIPPED}, since {missing[1]} is not installed", ""
     return (f"failed with status {child.returncode}", err + out) if child.returncode else (None, out)
 

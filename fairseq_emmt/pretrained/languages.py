@@ -26,7 +26,8 @@ def frames(name: str, config: Any, tokenizer: Any, langs: Sequence[str]) -> list
     prefix = _tag_for(name, langs[1], tags) if tags else _t5_prefix(name, config, langs)
     first = getattr(config, "decoder_start_token_id", None)  # which is padding, but for MADLAD
     start = [tokenizer.pad_token if first is None else tokenizer.convert_ids_to_tokens(first)]
-    return [{"before": before, "after": [], "start": start} for before in (tokenizer.tokenize(prefix), [])]
+    target: Frame = {"before": [], "after": [], "start": start}
+    return [target | {"before": tokenizer.tokenize(prefix)}, target]
 
 
 def _tags(pattern: re.Pattern[str], tokenizer: Any) -> dict[str, str]:

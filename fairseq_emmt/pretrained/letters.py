@@ -38,6 +38,7 @@ def missing_letters(file: Path, vocabulary: Container[str], lang: str, sentences
     """What the subword model in `file` cannot spell of the sentences, of their other case, and of the alphabet."""
     words = {word for sentence in sentences for word in sentence.split()} | alphabet(lang)
     words |= {other for c in set("".join(words)) if (other := c.swapcase()).swapcase() == c}
+    model: Any
     if file.suffix == ".json":
         import tokenizers
 

@@ -93,8 +93,8 @@ class PublicModel:
     def learn_letters(self, langs: Sequence[str], texts: Sequence[Iterable[str]]) -> str:
         """Give it what it lacks to spell the source's and the target's sentences, and return those characters."""
         with self._tokenizer_files() as (folder, files):
-            sides = zip(files, langs, texts, strict=True)
-            missing = [missing_letters(folder / file, self.tokenizer.get_vocab(), *side) for file, *side in sides]
+            pieces, sides = self.tokenizer.get_vocab(), zip(files, langs, texts, strict=True)
+            missing = [missing_letters(folder / file, pieces, lang, text) for file, lang, text in sides]
         self._widen(letters := "".join(sorted(set().union(*missing))), langs[1])
         return letters
 
@@ -133,17 +133,14 @@ class PublicModel:
         def widened(table: torch.Tensor) -> torch.Tensor:
             return torch.cat([table[:first], first_rows(table, letters, before, self._alphabet), table[first:]])
 
-        tables = [
-            model.lm_head,
-            *(part.get_input_embeddings() for part in (model, model.get_encoder(), model.get_decoder())),
-        ]
+        parts = (model, model.get_encoder(), model.get_decoder())
+        tables = [model.lm_head, *(part.get_input_embeddings() for part in parts)]
         for weight in {table.weight for table in tables}:  # each once, since they may be tied
             weight.data = widened(weight.data)
         if hasattr(model, "final_logits_bias"):
-            bias = model.final_logits_bias
-            model.final_logits_bias = torch.cat(
-                [bias[:, :first], bias.median().expand(1, len(letters)), bias[:, first:]], 1
-            )
+            bias = model.final_logits_bias  # (1, pieces)
+            usual = bias.median().expand(1, len(letters))
+            model.final_logits_bias = torch.cat([bias[:, :first], usual, bias[:, first:]], 1)
         for table in tables:
             if getattr(table, "padding_idx", None) is not None and table.padding_idx == first:
                 table.padding_idx += len(letters)
@@ -151,8 +148,9 @@ class PublicModel:
 
     def size(self) -> int:
         """Its number of weights, without reading them."""
-        from transformers import AutoModelForSeq2SeqLM
+        from transformers import MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING, AutoModelForSeq2SeqLM
 
+        MODEL_FOR_SEQ_TO_SEQ_CAUSAL_LM_MAPPING[type(self.config)]  # imports it, which torch 2.6 cannot do on `meta`
         with torch.device("meta"):
             return AutoModelForSeq2SeqLM.from_config(self.config, trust_remote_code=False, **ATTENTION).num_parameters()
 
