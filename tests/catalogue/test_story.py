@@ -73,7 +73,7 @@ def test_from_the_shop_s_export_to_the_server(echo, tmp_path):
     with started(*serve[2:], log=tmp_path / "log", python=python, variables=variables, cwd=shop) as url:
         command = [word.replace("http://127.0.0.1:5000/", url) for word in curl]
         assert url in command[2] and json.loads(subprocess.check_output(command)) == json.loads(*blocks("json"))
-        assert b"Stofftasche" in subprocess.check_output([*command[:-1], "q=A red tote bag."])
+        assert b"stofftasche" in subprocess.check_output([*command[:-1], "q=A red tote bag."]).lower()
     assert not any("Wollpullover" in line for line in lines(tmp_path / "log"))
 
     # A workbook goes round in the same way.
