@@ -37,8 +37,8 @@ def from_nothing(amount: Amount, own: Options) -> Options:
 
 
 def from_export(model: Options, amount: Amount, own: Options) -> Options:
-    """For a model that was trained from nothing, which should keep what it knows."""
-    return _with_muon(model, amount, own, 0.5)
+    """For a model that was trained from nothing, which a higher rate or more epochs make forget what it knows."""
+    return _with_muon(model, amount, own, 0.25)
 
 
 def from_public(family: str, amount: Amount, own: Options) -> Options:
