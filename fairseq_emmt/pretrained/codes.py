@@ -63,8 +63,9 @@ def may_read(lang: str, code: str) -> bool:
 
     if _is_group(code) or lang == code or same_language(lang, [code]):
         return True
-    macro = (wanted := parse(lang)) and MACROLANGUAGES.get(wanted.code)  # `zho` covers `yue`, and `hbs` covers `hr`
-    return bool(macro) and code in (macro, langcodes.Language.get(macro, normalize=False).to_alpha3())
+    wanted = parse(lang)
+    macro = MACROLANGUAGES.get(wanted.code) if wanted else None  # `zho` covers `yue`, and `hbs` covers `hr`
+    return macro is not None and code in (macro, langcodes.Language.get(macro, normalize=False).to_alpha3())
 
 
 def may_write(lang: str, code: str) -> bool:

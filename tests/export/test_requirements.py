@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-from importlib import metadata
 from urllib.parse import urlencode
 from urllib.request import urlopen
 
@@ -15,28 +14,19 @@ from packaging.requirements import Requirement
 from fairseq_emmt import Translator
 from fairseq_emmt.export.folder import export_model
 
-from toys import ROOT
+from toys import ROOT, link_distribution
 
 EMMT = [sys.executable, "-S", "-m", "fairseq_emmt"]  # -S leaves out site-packages
 TEXT = "A <b>red</b> ball is 1,500 m from the box at 5 pm."
 
 
-def install(requirements, folder):
-    """Make these installed libraries, and all that they require, importable from `folder`."""
-    for requirement in map(Requirement, requirements):
-        if requirement.marker is None or requirement.marker.evaluate({"extra": ""}):
-            assert requirement.name != "torch"
-            distribution = metadata.distribution(requirement.name)
-            for top in {file.parts[0] for file in distribution.files} - {"..", "__pycache__"}:
-                if not (folder / top).exists():
-                    (folder / top).symlink_to(distribution.locate_file(top))
-            install(distribution.requires or (), folder)
-
-
 def deploy(model, folder, parts):
     """Install the first `parts` paragraphs of its list. Returns the options for a process that has nothing else."""
     listed = "\n".join((model / "requirements.txt").read_text("utf-8").split("\n\n")[:parts])
-    install([line for line in listed.splitlines() if not line.startswith("#")], folder)
+    for line in listed.splitlines():
+        if not line.startswith("#"):
+            link_distribution(Requirement(line).name, folder)
+    assert not (folder / "torch").exists()
     (folder / "fairseq_emmt").symlink_to(ROOT / "fairseq_emmt")
     return {"cwd": folder, "env": {**os.environ, "PYTHONPATH": ""}, "text": True, "stdout": subprocess.PIPE}
 
