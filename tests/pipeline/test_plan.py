@@ -8,8 +8,10 @@ import shutil
 from dataclasses import replace
 from types import SimpleNamespace
 
+import ctranslate2
 import psutil
 import pytest
+import torch
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.pipeline import fit, objects, sizing
@@ -138,6 +140,17 @@ def test_the_estimate_follows_the_trainer_s_own_pace_and_includes_scoring(write_
     scoring = round(plan.scores["after"].seconds(work) / 60)
     assert scoring > 1 and clock.now < 100
     assert caplog.messages[-1] == f"this will take about {31 + scoring} min: 31 min to train, {scoring} min to score"
+
+
+def test_scoring_takes_the_cores_that_training_has_and_gives_the_same_scores(write_table, tmp_path, monkeypatch):
+    start, used, results = str(ROOT / "tests/stored/version1/export/model"), [], []
+    plan, stock = make_plan(Request(write_table(tmp_path / "data.csv"), LANGS, start)), ctranslate2.Translator
+    (work := Work(tmp_path)).run([plan.read, plan.scores["before"].model])
+    monkeypatch.setattr(ctranslate2, "Translator", lambda *a, **k: used.append(stock(*a, **k)) or used[-1])
+    for cores in (1, 3):
+        monkeypatch.setattr(torch, "get_num_threads", lambda cores=cores: cores)
+        results.append(plan.scores["before"].make(tmp_path, work))
+    assert [one.num_translators for one in used] == [1, 3] and results[0] == results[1]
 
 
 def test_networks_use_a_gpu_only_from_a_process_that_ends_before_training(monkeypatch):
