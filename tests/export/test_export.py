@@ -67,10 +67,12 @@ def test_released_checkpoints_export_from_wherever_they_lie_with_their_corpus(tm
     assert all(expected) and Translator.load(export.root, beam=1).translate(sentences) == expected
 
 
-def test_an_export_of_format_version_1_translates_as_it_did():
-    expected = json.loads((EXPORT / "expected.json").read_text("utf-8"))
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_stored_export_translates_as_it_did(version):
+    folder = STORED / f"version{version}/export"
+    expected = json.loads((folder / "expected.json").read_text("utf-8"))
     for path in ("model", "model/model.pt"):
-        assert Translator.load(EXPORT / path).translate(expected) == list(expected.values())
+        assert Translator.load(folder / path).translate(expected) == list(expected.values())
 
 
 def test_scheme_t_exports_and_reconstruction_alone_does_not(build, tmp_path):
