@@ -8,11 +8,12 @@ from fairseq_emmt.translate.sentences import ABBREVIATION
 
 _WORD = regex.compile(r"\p{LC}[\p{LC}\p{M}]*(?:['’]\p{LC}+)?")
 _AFTER_ABBREVIATION = regex.compile(rf"(?<={ABBREVIATION.pattern}){_WORD.pattern}")
+_MINOR = frozenset("a an and as at but by for from in into of on or per the to up via vs with x".split())
 NOUNS_HAVE_CAPITALS = ("de", "lb")
 
 
 def case_of(text: str, language: str) -> str:
-    """`upper`, `title` or `plain`. A title may leave its short words in lower case."""
+    """`upper`, `title` or `plain`. An English title may leave its minor words in lower case."""
     words = _WORD.findall(text)
     if text.replace("ß", "").isupper() and sum(map(len, words)) > 1:
         return "upper"
@@ -20,7 +21,7 @@ def case_of(text: str, language: str) -> str:
     small = [word for word in words if word[0].islower()]
     if language in NOUNS_HAVE_CAPITALS:
         return "title" if capitals > 2 and not small else "plain"
-    return "title" if capitals > max(1, len(small)) and all(len(word) < 5 for word in small) else "plain"
+    return "title" if capitals > max(1, len(small)) and _MINOR.issuperset(small) else "plain"
 
 
 def ordinary_case(text: str, case: str, language: str, pieces: Callable[[str], int]) -> str:

@@ -32,7 +32,8 @@ def put_back(numbers: list[int], source: str, text: str, alignment: Alignment) -
             cut += 1
         places.append((alignment.target[cut - 1][1] if cut else 0, number))
     for place, number in sorted(places, reverse=True):
-        text = f"{text[:place]} {mask(number)}{' ' * (place == 0 and words > 0)}{text[place:]}"
+        space = " " * (not source[: source.index(mask(number))][-1:].isalpha())  # as in "jacket™"
+        text = f"{text[:place]}{space}{mask(number)}{' ' * (place == 0 and words > 0)}{text[place:]}"
     return regex.sub(" +", " ", text).strip()
 
 

@@ -84,8 +84,8 @@ class Translator:
             quantities,
             exact.OTHER_DIGITS,
             exact.SYMBOLS,
-            exact.Unreadable(vocabulary.can_read),
             None if knows_names else exact.Names(languages[0], vocabulary.count),
+            exact.Unreadable(vocabulary.can_read),
         ]
         splits = source.settings["tokenizer"] != "pretokenized"
         self._segmenter = (

@@ -28,6 +28,7 @@ from scripted import ALPHABET, scripted
         ("A dog runs!", "A dog runs!", "Ein Hund rennt", "Ein Hund rennt!"),
         ("Dog", "Dog", "Hund.", "Hund"),
         ("A man meets Marie Curie.", "A man meets Marie Curie.", "Ein Herr trifft Marie Curie.", None),
+        ("A man and Marie Curie", "A man and Marie Curie", "Ein Herr und Marie Curie", None),
         ("Max. Load is low.", "Max. load is low.", "Die Höchstlast ist gering.", None),
     ],
 )
