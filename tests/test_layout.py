@@ -22,7 +22,7 @@ LAYERS = [
     {"evaluate"},
     {"translate", "report"},
     {"export", "catalogue", "serve"},
-    {"experiment"},
+    {"experiment", "pivot"},
     {"paraphrase", "demo", "bench", "pipeline"},
     {"cli"},
     {"__main__"},

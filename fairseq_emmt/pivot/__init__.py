@@ -1,0 +1,1 @@
+"""Images as the pivot: training pairs from captions in two languages, of which none translates another."""
