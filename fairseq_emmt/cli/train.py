@@ -16,22 +16,27 @@ def add_commands(commands: Any) -> None:
         "turn a table of captions into an exported translator",
         "train captions.csv -s en -t de -o model --pretrained google-t5/t5-small",
         "train captions.csv -s en -t de -o model --images photos --untranslated more.csv",
+        "train -s en -t de -o model --untranslated english.csv --untranslated-target german.csv",
         "train new-pairs.csv -s en -t de -o better --pretrained model --int8",
     )
     add = parser.add_argument
-    add("data", metavar="DATA", help="a table, or the prefix of DATA.LANG and DATA.images")
+    add("data", nargs="?", metavar="DATA", help="the pairs: a table, or the prefix of DATA.LANG and DATA.images")
     add("-s", "--source-lang", required=True, metavar="LANG")
     add("-t", "--target-lang", required=True, metavar="LANG")
     add("-o", "--output", required=True, metavar="MODEL")
     add("--pretrained", metavar="NAME", help="start from this export, or public translator by hub name or folder")
-    add("--images", metavar="DIR", help="the folder of the images that DATA names")
+    add("--images", metavar="DIR", help="the folder of the images that the captions name")
     add("--untranslated", metavar="DATA", help="further captions, in the source language alone")
+    add("--untranslated-target", metavar="DATA", help="captions in the target language alone, to back-translate")
+    add("--rounds", type=int, metavar="N", help="with captions in both languages: models a direction (default: 2)")
+    add("--allow-weak-links", action="store_true", help="train even if the images do not seem to link the captions")
     add("--valid", metavar="DATA", help="the pairs to score on")
     add("--holdout", type=int, metavar="N", help="or this many of DATA (default: a tenth, up to 1,000)")
     add_columns_option(parser)
     add("--drop-bad-pairs", action="store_true", help="drop empty and over-long training pairs")
     add("--allow-missing-images", action="store_true", help="go on without the images that DIR lacks")
     add("--options", metavar="TEXT", help="options of fairseq-train, laid over those that are chosen")
+    add("--reverse-options", metavar="TEXT", help="and those for the models that back-translate")
     add("--glossary", metavar="FILE", help="a table of terms, which the export then always uses")
     add("--int8", action="store_true", help="quantise the export's CTranslate2 weights, and score it so")
     add_device_option(parser)
@@ -40,25 +45,58 @@ def add_commands(commands: Any) -> None:
 
 
 def _train(args: Namespace) -> None:
-    from tabulate import tabulate
-
-    from fairseq_emmt.pipeline.train import train
+    from fairseq_emmt.pipeline.outcome import SyntheticOutcome
+    from fairseq_emmt.pipeline.train import beside, train
 
     data = given(args, "images", "untranslated", "valid", "holdout", "columns", "drop_bad_pairs")
     rest = given(args, "pretrained", "allow_missing_images", "options", "glossary", "int8", "overwrite")
-    outcome = train(args.data, args.source_lang, args.target_lang, args.output, **data, **rest)
+    synthetic = given(args, "untranslated_target", "rounds", "allow_weak_links", "reverse_options")
+    outcome = train(args.data, args.source_lang, args.target_lang, args.output, **data, **rest, **synthetic)
     if args.json:
         print(json.dumps(asdict(outcome), indent=2, ensure_ascii=False))
         return
     for example in outcome.examples:
         print(*(f"{name + ':':13}{text}" for name, text in example.items()), "", sep="\n")
-    stages = {"before training": outcome.before, "after training": outcome.after}
-    rows = [(stage, scores["bleu"], scores["chrf"]) for stage, scores in stages.items() if scores]
-    print(tabulate(rows, [f"{outcome.held_out:,} held-out pairs", "BLEU", "chrF"], floatfmt=".1f"))
+    _print_scores(outcome)
+    left_out = [f"; left out {count:,} as {reason}" for reason, count in outcome.left_out.items()]
+    if isinstance(outcome, SyntheticOutcome):
+        _print_evidence(outcome)
+        print(f"Trained on {outcome.pairs:,} real pairs{''.join(left_out)}.")
+        for name, path in zip(("reverse model", "lexicon, a draft for --glossary,"), beside(args.output), strict=True):
+            if path.exists():
+                print(f"The {name} is {path}.")
+    else:
+        print(f"Trained on {outcome.pairs:,} pairs{''.join(left_out)}.")
+    print(f"Translate with: emmt translate {args.output} < text.{args.source_lang}")
+
+
+def _print_scores(outcome: Any) -> None:
+    from tabulate import tabulate
+
+    if outcome.after is None:
+        print("There is no score, since there are no reference translations; --valid DATA gives some.")
+        return
+    models = {"before training": "before", "after training": "after", "reverse model": "reverse"}
+    names = {"bleu": "BLEU", "chrf": "chrF", "length_ratio": "length"}
+    shown = [name for name in names if name in outcome.after]
+    rows = [[model, *map(own.get, shown)] for model, key in models.items() if (own := getattr(outcome, key, None))]
+    header = [f"{outcome.held_out:,} held-out pairs", *map(names.__getitem__, shown)]
+    print(tabulate(rows, header, floatfmt=("", ".1f", ".1f", ".2f")))
     if outcome.overlap:
         print(f"{outcome.overlap:,} of these pairs repeat a training pair, or nearly do, which raises the scores.")
     if outcome.kept == "before":
         print("Training did not help, so the export is the starting model as it was.")
-    left_out = [f"; left out {count:,} as {reason}" for reason, count in outcome.left_out.items()]
-    print(f"Trained on {outcome.pairs:,} pairs{''.join(left_out)}.")
-    print(f"Translate with: emmt translate {args.output} < text.{args.source_lang}")
+
+
+def _print_evidence(outcome: Any) -> None:
+    from tabulate import tabulate
+
+    if links := outcome.links:
+        alike = f", {links['links_by_likeness']:,} of them by likeness ({links['copies']:,} are copies of one photo)"
+        known = " and ".join(f"{share:.0%} of the {lang}" for lang, share in links["known_words"].items())
+        print(f"\nImages give {links['links']:,} links{alike * bool(links['links_by_likeness'])}.")
+        print(f"Linked captions match better than others {links['match_accuracy']:.0%} of the time; chance is 50%.")
+        print(f"The lexicon knows {known} text, and has {links['terms']:,} clear terms.")
+    kinds = list(dict.fromkeys(kind for model in outcome.models for kind in model["pairs"]))
+    rows = [[" to ".join(model["languages"]), *map(model["pairs"].get, kinds)] for model in outcome.models]
+    print("", tabulate(rows, ["each model's pairs", *kinds], intfmt=","), "", sep="\n")

@@ -28,7 +28,7 @@ from fairseq_emmt.training.options import Options
 logger = logging.getLogger(__name__)
 
 # These leave the weights as they are, so training goes on after a change of them.
-_HARMLESS = "--save-interval --save-interval-updates --keep-interval-updates --num-workers --tensorboard-logdir".split()
+HARMLESS = "--save-interval --save-interval-updates --keep-interval-updates --num-workers --tensorboard-logdir".split()
 _UNREAD = re.compile(r"/valid\.|\.rows\.npy$")  # a corpus's files that training does not read
 _BAR = "{desc}: {percentage:3.0f}%|{bar}| [{elapsed}<{remaining}{postfix}]"
 _SIDES, _POSITIONS = ("source", "target"), 1024  # the task's own limit, unless an option names another
@@ -60,7 +60,7 @@ class Fit(Stage):
         corpus, options = self.read.corpus(work), self.recipe(work).options
         files = {name: sha256 for name, sha256 in corpus.manifest["files"].items() if not _UNREAD.search(name)}
         start = [self.request.start, named_files(options)]
-        settings = options.without(*_HARMLESS, "--init-from").table()
+        settings = options.without(*HARMLESS, "--init-from").table()
         return [files, self.objects and work.key(self.objects), start, settings]
 
     def check(self, work: Work) -> Needs:

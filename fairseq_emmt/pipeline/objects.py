@@ -74,7 +74,7 @@ class FindObjects(Stage):
         parsing = _PARSING * sum(len(corpus.images(split)) for split in ("train", *corpus.untranslated))
         if len(pictured) < _FEW_IMAGES:
             return parsing + _IMAGE_SECONDS * len(pictured)
-        loading, image, box = _apart_on_gpu(partial(_time_networks, pictured[0]))
+        loading, image, box = apart_on_gpu(partial(_time_networks, pictured[0]))
         passes = len(list(itertools.groupby(pictured)))  # neighbouring captions of an image share one
         found = sum(len(path.read_bytes().splitlines()) for path in work.folder(self).glob("**/train.jsonl"))
         left = max(0, 1 - found / len(corpus.images("train")))
@@ -85,10 +85,10 @@ class FindObjects(Stage):
         options: dict[str, Any] = {"splits": ["train", *corpus.untranslated]}
         if pictured:
             options |= {"images": self.request.images, "allow_missing_images": self.request.allow_missing_images}
-        _apart_on_gpu(partial(_find, folder, options, pictured))
+        apart_on_gpu(partial(_find, folder, options, pictured))
 
 
-def _apart_on_gpu(call: Callable[[], T]) -> T:
+def apart_on_gpu(call: Callable[[], T]) -> T:
     """Or this process would keep memory there that the trainer needs."""
     return in_child(call) if best_device().type == "cuda" else call()
 

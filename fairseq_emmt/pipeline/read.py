@@ -44,7 +44,7 @@ class Read(Stage):
         options |= self._options()
         announce("emmt prepare corpus", source_lang=source, target_lang=target, **options)
         corpus = prepare(folder, source, target, **options)
-        if request.images is None and any(corpus.images("train")):
+        if request.images is None and request.untranslated_target is None and any(corpus.images("train")):
             logger.warning("the table names images, and without --images the model learns from the text alone")
         if not request.pretrained:
             logger.warning("training from nothing; a public model, with --pretrained NAME, will probably do better")

@@ -38,13 +38,22 @@ class Recipe:
 def choose_recipe(request: Request, root: Path, pictured: bool) -> Recipe:
     """For the corpus in `root`. Refuses an option that fairseq-train would refuse."""
     register()
+    return recipe_for(request, corpus := Corpus.open(root), training_lengths(corpus), pictured)
+
+
+def training_lengths(corpus: Corpus) -> np.ndarray:
     from fairseq.data.indexed_dataset import MMapIndexedDataset
 
-    corpus, own = Corpus.open(root), request.options.without(*_OURS)
-    prefixes = (root / "bin" / binary_prefix("train", request.langs, lang) for lang in request.langs)
+    langs = corpus.source_lang, corpus.target_lang
+    prefixes = (corpus.root / "bin" / binary_prefix("train", langs, lang) for lang in langs)
     sides = [MMapIndexedDataset(str(prefix)) for prefix in prefixes]  # whose `sizes` are valid only while they live
-    lengths = np.stack([side.sizes for side in sides])
-    amount = sizing.Amount(lengths.shape[1], int(lengths[0].sum()), int(lengths.max()))
+    return np.stack([side.sizes for side in sides])
+
+
+def recipe_for(request: Request, corpus: Corpus, lengths: np.ndarray, pictured: bool = False) -> Recipe:
+    """For pairs of these lengths, in the subwords of `corpus`."""
+    register()
+    amount, own = sizing.amount_of(lengths), request.options.without(*_OURS)
     chosen, weights = _for_start(request, corpus, amount, own)
     if corpus.untranslated:
         chosen |= Options.parse(f"--translation-ratio 0.5 {'--borrow-objects' if pictured else '--filler mlm'}")
@@ -55,7 +64,7 @@ def choose_recipe(request: Request, root: Path, pictured: bool) -> Recipe:
     # Another optimiser, schedule or architecture lacks some of the options that were chosen.
     options = _QUIET | chosen.without(*not_taken(chosen | own, Path.cwd())) | own
     with quietly_in(Path.cwd()):
-        args = parse(train_arguments(root / "bin", options), training=True)
+        args = parse(train_arguments(corpus.root / "bin", options), training=True)
     return Recipe(options, args, amount, lengths, weights or _count_weights(args, corpus))
 
 

@@ -15,6 +15,7 @@ from fairseq_emmt.prepare.captions import CaptionFiles, Pair, read_pairs, read_r
 from fairseq_emmt.prepare.images import ImageFolder
 from fairseq_emmt.training.options import Options
 
+UNTRANSLATED = ("untranslated", "untranslated target")  # the captions of each language
 _READING = "--init-from --finetune-from-model --restore-file --encoder-embed-path --decoder-embed-path".split()
 
 
@@ -22,7 +23,7 @@ _READING = "--init-from --finetune-from-model --restore-file --encoder-embed-pat
 class Request:
     """The arguments of `train` that shape the export. Its files are read when they are first needed."""
 
-    data: Path | str
+    data: Path | str | None
     langs: tuple[str, str]
     pretrained: str | None = None
     images: Path | str | None = None
@@ -35,14 +36,21 @@ class Request:
     options: Options = Options()
     glossary: Path | str | None = None
     int8: bool = False
+    untranslated_target: Path | str | None = None
+    rounds: int | None = None
+    reverse_options: Options | None = None
+    allow_weak_links: bool = False
 
     @cached_property
     def files(self) -> dict[str, CaptionFiles]:
         """By the split that each becomes."""
         given = {"train": self.data, "valid": self.valid}
         files = {split: CaptionFiles.find(Path(path), self.langs) for split, path in given.items() if path is not None}
-        if self.untranslated is not None:
-            files["untranslated"] = CaptionFiles.find_untranslated(Path(self.untranslated), self.langs[0])
+        for split, path, lang in zip(
+            UNTRANSLATED, (self.untranslated, self.untranslated_target), self.langs, strict=True
+        ):
+            if path is not None:
+                files[split] = CaptionFiles.find_untranslated(Path(path), lang)
         return files
 
     @property
@@ -79,7 +87,13 @@ class Request:
 
     def settings(self) -> dict[str, Any]:
         """An export that records these is up to date."""
-        return {
+        synthetic = {
+            "untranslated target": self.hashes.get("untranslated target"),
+            "rounds": self.rounds,
+            "reverse options": self.reverse_options and str(self.reverse_options),
+            "allow_weak_links": self.allow_weak_links,
+        }
+        return {name: value for name, value in synthetic.items() if value} | {
             "holdout": self.holdout,
             "columns": list(self.columns) or None,
             "drop_bad_pairs": self.drop_bad_pairs,
@@ -104,7 +118,8 @@ class Request:
         return hash_value({name: hash_file(path) for name in names if (path := folder.find(name))})[:16]
 
     def _pairs(self, split: str, read: Callable[..., list[Pair]] = read_pairs) -> list[Pair]:
-        langs, disabled = [self.langs[0]] * 2 if split == "untranslated" else self.langs, logging.root.manager.disable
+        langs = [self.langs[UNTRANSLATED.index(split)]] * 2 if split in UNTRANSLATED else self.langs
+        disabled = logging.root.manager.disable
         logging.disable(logging.WARNING)  # `prepare` reads them again, and warns then
         try:
             return read(self.files[split], langs, self.columns or None)

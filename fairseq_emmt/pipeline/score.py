@@ -23,7 +23,7 @@ _TOKEN_SECONDS = 2e-4  # what the search costs on one core, however small the mo
 
 @dataclass(frozen=True)
 class Score(Stage):
-    """Its result has the `scores` and the `translations`."""
+    """Its result has the `scores`, the `translations`, and their `length_ratio` to the references."""
 
     name, doing = "score", "to score"
     read: Read
@@ -59,4 +59,4 @@ class Score(Stage):
         translations = [result.translation for result in results]
         found = Scorer(corpus.root / "text" / f"valid.{target}", references).scores(translations, f"the model {moment}")
         scores = {"bleu": found.bleu, "chrf": found.chrf, "signature": found.signature}
-        return {"scores": scores, "translations": translations}
+        return {"scores": scores, "translations": translations, "length_ratio": found.hyp_len / found.ref_len}

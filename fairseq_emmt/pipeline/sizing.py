@@ -1,13 +1,17 @@
 """A vocabulary, a model and a schedule that suit the amount of data."""
 
 import math
+from collections.abc import Sequence
 from typing import NamedTuple
+
+import numpy as np
 
 from fairseq_emmt.training.options import Options
 
 _COMMON = "--task emmt_multitask --augment --criterion label_smoothed_cross_entropy --lr-scheduler linear_epochs"
 # From this many pairs on: layers, width, dropout, and tokens a batch.
 _SCRATCH = {0: (2, 128, 0.25, 1000), 10_000: (4, 128, 0.15, 2000), 100_000: (4, 256, 0.1, 4000)}
+LAST_ON_REAL_PAIRS = Options.parse("--max-epoch 4 --lr 0.001")
 
 
 class Amount(NamedTuple):
@@ -18,12 +22,38 @@ class Amount(NamedTuple):
     longest: int = 0
 
 
+def amount_of(lengths: np.ndarray) -> Amount:
+    """`lengths` is (2, pairs)."""
+    return Amount(lengths.shape[1], int(lengths[0].sum()), int(lengths.max()))
+
+
 def holdout(pairs: int) -> int:
     return max(1, min(1000, pairs // 10))
 
 
 def subwords(captions: int) -> str:
     return f"bpe:{min(16_000, max(500, 100 * round(0.67 * math.sqrt(captions))))}"
+
+
+def subwords_of_captions(captions: Sequence[str]) -> str:
+    """Fewer than for real pairs, since each must be learnt from noisy ones, and several models pay for each."""
+    characters = len({character for caption in captions for character in caption})
+    return f"bpe:{characters + min(6000, max(500, 100 * round(0.2 * math.sqrt(len(captions)))))}"
+
+
+def for_captions(captions: int) -> Options:
+    """The size of all models that back-translate for each other, by the captions of the language that has more."""
+    layers = 2 if captions < 50_000 else 3
+    return Options.parse(
+        f"--encoder-layers {layers} --decoder-layers {layers} --encoder-embed-dim 128 --encoder-ffn-embed-dim 256"
+    )
+
+
+def for_synthetic(amount: Amount) -> Options:
+    """Few epochs, since a model that learns such pairs by heart learns their faults."""
+    epochs = round(min(30, max(2, 4 * (17_500 / amount.pairs) ** 0.35)))
+    batch = max(250, amount.longest, min(1000 if amount.pairs < 50_000 else 2500, amount.tokens // 20))
+    return Options.parse(f"--max-epoch {epochs} --max-tokens {batch} --dropout 0.1")
 
 
 def from_nothing(amount: Amount, own: Options) -> Options:

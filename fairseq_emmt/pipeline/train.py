@@ -3,7 +3,7 @@
 import logging
 import shutil
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from functools import cache
 from pathlib import Path
 from typing import Any
@@ -14,39 +14,21 @@ from fairseq_emmt.export.folder import refuse_other_files
 from fairseq_emmt.formats.exports import META, Export
 from fairseq_emmt.formats.files import hash_value, move_folder, work_area
 from fairseq_emmt.formats.meta import write_meta
+from fairseq_emmt.formats.outputs import check_output
 from fairseq_emmt.formats.steps import up_to_date
-from fairseq_emmt.pipeline.plan import Plan, make_plan
+from fairseq_emmt.formats.tables import write_table
+from fairseq_emmt.pipeline.export import ExportModel
+from fairseq_emmt.pipeline.outcome import Outcome, gather_outcome, stored_outcome
+from fairseq_emmt.pipeline.plan import Plan, SyntheticPlan, make_plan
 from fairseq_emmt.pipeline.request import Request
 from fairseq_emmt.pipeline.run import Work
 from fairseq_emmt.training.options import Options
 
 logger = logging.getLogger(__name__)
 
-_EXAMPLES = 3
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """`before` and `after` hold `bleu`, `chrf` and `signature`; a model from scratch has no `before`.
-
-    `kept` is the one of them that the export is. Each example has a `source`, a `reference` and a `translation`.
-    Each pair that was given is among the trained `pairs`, is `held_out`, or is counted in `left_out` under a reason.
-    `overlap` is how many held-out pairs repeat a training pair, or nearly do. `precision` is that of training.
-    """
-
-    pairs: int
-    held_out: int
-    before: dict[str, Any] | None
-    after: dict[str, Any]
-    kept: str
-    examples: list[dict[str, str]]
-    left_out: dict[str, int] = field(default_factory=dict)
-    overlap: int = 0
-    precision: str | None = None
-
 
 def train(
-    data: Path | str,
+    data: Path | str | None,
     source_lang: str,
     target_lang: str,
     output: Path | str,
@@ -54,12 +36,16 @@ def train(
     pretrained: Path | str | None = None,
     images: Path | str | None = None,
     untranslated: Path | str | None = None,
+    untranslated_target: Path | str | None = None,
     valid: Path | str | None = None,
     holdout: int | None = None,
     columns: Sequence[str] | None = None,
     drop_bad_pairs: bool = False,
     allow_missing_images: bool = False,
     options: str = "",
+    reverse_options: str | None = None,
+    rounds: int | None = None,
+    allow_weak_links: bool = False,
     glossary: Path | str | None = None,
     int8: bool = False,
     overwrite: bool = False,
@@ -67,6 +53,7 @@ def train(
     """Make the export `output`. `data` is as for `prepare`, and `options` go over those chosen for fairseq-train.
 
     `pretrained` is a public model or an export. `glossary` and `int8` are as for `export_model`.
+    With `untranslated_target` it also writes what `beside` names, and `data` may be None.
     """
     request = Request(
         data,
@@ -82,6 +69,10 @@ def train(
         options=Options.parse(options),
         glossary=glossary,
         int8=int8,
+        untranslated_target=untranslated_target or None,
+        rounds=rounds,
+        reverse_options=Options.parse(reverse_options) if reverse_options else None,
+        allow_weak_links=allow_weak_links,
     )
     root, plan, settings = Path(output), make_plan(request), request.settings()
     target = root.resolve()
@@ -98,38 +89,76 @@ def train(
     with work_area(area):
         for mark in area.glob("done-*"):
             mark.unlink()
+        if isinstance(plan, SyntheticPlan):
+            _check_beside(root, plan, settings, overwrite)
         _run(plan, work := Work(area))
-        outcome = _outcome(plan, work)
-        export = (stage := plan.scores[outcome.kept].model).export(work)
-        content = {key: value for key, value in export.meta.items() if key not in ("format", "version")}
-        write_meta(export.root / META, "export", content | {"training": {"settings": settings, **asdict(outcome)}})
-        refuse_other_files(root, [])  # again, since hours may have passed
-        work.forget(stage)
-        handed_over.touch()
-        move_folder(export.root, target)
+        outcome = gather_outcome(plan, work)
+        if isinstance(plan, SyntheticPlan):
+            _write_beside(root, plan, work, settings, overwrite)
+        _hand_over(plan.exports[outcome.kept], work, {"settings": settings, **asdict(outcome)}, root, handed_over)
     return outcome
+
+
+def beside(output: Path | str) -> tuple[Path, Path]:
+    """The reverse model and the lexicon. They lie outside the export, which may not be edited and is deployed whole."""
+    root = Path(output) if Path(output).name not in ("", "..") else Path(output).resolve()
+    return root.with_name(f"{root.name}.reverse"), root.with_name(f"{root.name}.lexicon.csv")
+
+
+def _check_beside(root: Path, plan: SyntheticPlan, settings: dict[str, Any], overwrite: bool) -> None:
+    (reverse, table), request = beside(root), plan.read.request
+    if (reverse / META).is_file():
+        up_to_date(reverse, lambda: _record(reverse), settings, overwrite=overwrite, keep_both="choose another folder")
+    refuse_other_files(reverse, request.paths)
+    if plan.links:  # not even --overwrite replaces a glossary that someone has corrected
+        check_output(table, "table", [*request.paths, request.glossary])
+
+
+def _write_beside(root: Path, plan: SyntheticPlan, work: Work, settings: dict[str, Any], overwrite: bool) -> None:
+    _check_beside(root, plan, settings, overwrite)  # again, since hours may have passed
+    reverse, table = beside(root)
+    if lexicon := plan.links and plan.links.lexicon(work):
+        rows = [(source, target, f"{probability:.2f}") for source, target, probability in lexicon.glossary()]
+        write_table(table, [(*plan.read.request.langs, "probability"), *rows], overwrite=True)
+    _hand_over(plan.reverse, work, {"settings": settings}, reverse)
+
+
+def _hand_over(stage: ExportModel, work: Work, record: dict[str, Any], root: Path, mark: Path | None = None) -> None:
+    export = stage.export(work)
+    content = {key: value for key, value in export.meta.items() if key not in ("format", "version")}
+    write_meta(export.root / META, "export", content | {"training": record})
+    refuse_other_files(root, [])  # again, since hours may have passed
+    work.forget(stage)
+    if mark:
+        mark.touch()
+    move_folder(export.root, root.resolve())
+
+
+def _record(root: Path) -> dict[str, Any]:
+    (export := Export.open(root)).check_files()
+    if (record := export.meta.get("training")) is None:
+        raise InputError(f"{root} is another export; choose another folder, or replace it with --overwrite")
+    return record
 
 
 def _finished(root: Path, settings: dict[str, Any], overwrite: bool) -> Outcome | None:
     @cache
     def stored() -> dict[str, Any]:
-        (export := Export.open(root)).check_files()
-        if (record := export.meta.get("training")) is None:
-            raise InputError(f"{root} is another export; choose another folder, or replace it with --overwrite")
+        record = _record(root)
         # A record that does not say whether --valid was given shows it by the size of its held-out set.
-        implied = {"validation pairs": settings["validation pairs"] and record["held_out"]}
+        implied = {"validation pairs": settings["validation pairs"] and record.get("held_out")}
         return record | {"settings": implied | record["settings"]}
 
     if not up_to_date(root, stored, settings, overwrite=overwrite, keep_both="choose another folder"):
         return None
     logger.info(f"{root} is up to date")
-    return Outcome(**{key: value for key, value in stored().items() if key != "settings"})
+    return stored_outcome(stored())
 
 
 def _run(plan: Plan, work: Work) -> None:
     earlier = set(work.root.iterdir())
     try:
-        work.run([plan.read])
+        work.run(plan.first)
         work.check(plan.stages)
     except InputError:  # nothing slow has been done, so a refused command leaves things as it found them
         for folder in set(work.root.iterdir()) - earlier:
@@ -140,24 +169,3 @@ def _run(plan: Plan, work: Work) -> None:
     except (InputError, OSError):
         logger.warning(f"the work so far is kept in {work.root}, and is used again wherever it still fits")
         raise
-
-
-def _outcome(plan: Plan, work: Work) -> Outcome:
-    results, read = {moment: work.result(stage) for moment, stage in plan.scores.items()}, work.result(plan.read)
-    scores = {moment: result["scores"] for moment, result in results.items()}
-    kept = max(reversed(scores), key=lambda moment: (scores[moment]["bleu"], scores[moment]["chrf"]))
-    triples = list(zip(*plan.scores[kept].pairs(work), results[kept]["translations"], strict=True))
-    shown = triples[:: -(-len(triples) // _EXAMPLES)]
-    too_long = plan.fit.too_long(work, plan.scores["after"].model.export(work).meta["max_positions"])
-    left_out = read["left_out"] | {"too long for the model or a batch": too_long}
-    return Outcome(
-        pairs=plan.fit.recipe(work).amount.pairs - too_long,
-        held_out=len(triples),
-        before=scores.get("before"),
-        after=scores["after"],
-        kept=kept,
-        examples=[dict(zip(("source", "reference", "translation"), triple, strict=True)) for triple in shown],
-        left_out={reason: count for reason, count in left_out.items() if count},
-        overlap=read["overlap"],
-        precision=work.result(plan.fit)["precision"],
-    )

@@ -155,7 +155,7 @@ def test_scoring_takes_the_cores_that_training_has_and_gives_the_same_scores(wri
 
 def test_networks_use_a_gpu_only_from_a_process_that_ends_before_training(monkeypatch):
     monkeypatch.setattr(objects, "best_device", lambda: SimpleNamespace(type="cuda"))
-    assert not psutil.pid_exists(objects._apart_on_gpu(os.getpid))
+    assert not psutil.pid_exists(objects.apart_on_gpu(os.getpid))
 
 
 @pytest.mark.parametrize("pairs", [500, 2000, 29_000, 500_000])
