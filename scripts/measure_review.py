@@ -1,4 +1,4 @@
-"""How well a model's confidence finds bad translations, and how it takes a glossary, English to German.
+"""How well a model's confidence finds bad translations, and how it takes letter case and terms, English to German.
 
 python scripts/measure_review.py MODEL VALID [FAR]
 
@@ -6,7 +6,9 @@ VALID is a table of pairs, and FAR a file of English lines of another kind than 
 """
 
 import re
+import string
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -60,6 +62,10 @@ def main(path, valid, far=None):
     print(f"flagged: {np.mean([bool(result.flags) for result in plain]):.0%} of these")
     if far:
         print(f"flagged: {np.mean([bool(one.flags) for one in run(read_lines(Path(far)))]):.0%} of {far}")
+
+    for name, recase in {"as typed": str, "capitals": str.upper, "title case": string.capwords}.items():
+        results = run(recase(source) for source, _ in pairs[:CAPTIONS])
+        print(f"uncased BLEU, {name}: {score(partial(corpus_bleu, lowercase=True), results, range(len(results))):.1f}")
 
     terms = dict(entry.split(":") for entry in UNUSUAL.split())
     wanted = {

@@ -194,10 +194,13 @@ class Draft:
             # It touches a word where the source's does, as in "jacket™". Elsewhere it would become another span.
             left, right = _touches(self.text, start, start + len(masks))
             before, after = _touches(text, *match.span(2))
-            return " " * (bool(match[1] or before) and not left) + masks + (_JOIN if right else " " * after)
+            # A brand may begin a compound, but "{count}-Fotos" would mean something else.
+            joins = self.text.startswith("-", start + len(masks)) or self.sentence.spans[unmask(masks[-1])].readable
+            end = _JOIN if right else ("-" if joins else " ") if match[3] else " " * after
+            return " " * (bool(match[1] or before) and not left) + masks + end
 
         if waiting or not text.isprintable():
-            text = regex.sub(f"( ?)([{STAND_INS}]{public})", reveal, text)
+            text = regex.sub(rf"( ?)([{STAND_INS}]{public})(-(?=\p{{L}}))?", reveal, text)
         return squeeze(text.replace(f"{_JOIN} ", "").replace(_JOIN, ""))
 
     def _claim(self, number: int, attempt: Attempt) -> bool:

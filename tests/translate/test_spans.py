@@ -69,6 +69,12 @@ def test_a_public_model_reads_a_code_and_gets_a_placeholder_only_if_it_fails():
     assert scripted(answers)("Room X1 has a B52.").translation == "Raum X1 hat eine B52."
 
 
+def test_a_placeholder_begins_no_compound_unless_the_source_has_one():
+    translate = scripted(lambda text: "Wir senden X1-Fotos.")
+    assert translate("We send {count} photos.").translation == "Wir senden {count} Fotos."
+    assert translate("We send {kind}-like photos.").translation == "Wir senden {kind}-Fotos."
+
+
 def test_arguments_that_go_by_position_keep_their_order():
     swapping = scripted({"We gave X1 to X2.": "An X2 gaben wir X1."})
     assert swapping("We gave {a} to {b}.").translation == "An {b} gaben wir {a}."
