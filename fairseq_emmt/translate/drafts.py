@@ -248,6 +248,8 @@ class Draft:
             if span.accepts is None:
                 return span.target if escape else self.sentence.originals[number]
             written = attempt.written.get(number, span.target)
+            if text.startswith(".", match.end()):  # an ordinal's stop may end the sentence too
+                written = written.removesuffix(".")
             if span.kind == "term" and self._case == "upper":
                 written = casing.upper(written, self._setting.languages[1])
             elif first and match.start() == 0 and self._cased and self.sentence.plain[:1].isupper():

@@ -4,6 +4,7 @@ import itertools
 import re
 import unicodedata
 from collections.abc import Container, Iterable, Iterator
+from functools import lru_cache
 
 from fairseq_emmt.core.tokenizer import STAND_INS, Tokenizer, normalize
 from fairseq_emmt.translate.search import Pieces
@@ -22,6 +23,7 @@ class Vocabulary:
 
     def __init__(self, tokenizer: Tokenizer, pieces: Iterable[str], carrying: str | None) -> None:
         self.tokenizer, self.carrying = tokenizer, carrying
+        self.count = lru_cache(1 << 16)(self._count)
         self._known = {piece for piece in pieces if not _NO_TEXT.fullmatch(piece)}
         self.alphabet = set("".join(self._known)) | {" "} | set("'\"&" if tokenizer.tokenized else "")
         self.alphabet |= tokenizer.invisible_spaces()
@@ -44,7 +46,7 @@ class Vocabulary:
         """If not, it would make something up. Both forms are looked at, since Moses spells some marks with letters."""
         return any(map(str.isalpha, text)) and any(map(str.isalpha, "".join(self._known.intersection(pieces))))
 
-    def count(self, word: str) -> int:
+    def _count(self, word: str) -> int:
         """How many pieces a word takes. An unknown piece counts as many."""
         return sum(1 if piece in self._known else 9 for piece in self.tokenizer.segment(word).pieces)
 

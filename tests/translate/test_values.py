@@ -89,6 +89,10 @@ def test_a_wrong_value_is_repaired_as_a_whole(english, wrong, right):
         assert (result.translation, result.flags) == (f"Wir sahen {right} dort.", ())
 
 
+def test_an_ordinal_and_a_sentence_share_their_stop():
+    assert scripted({"She is 1st.": "Sie ist 1st."})("She is 1st.").translation == "Sie ist 1."
+
+
 def test_the_second_try_shows_the_model_the_value_in_the_targets_form():
     translate = scripted({"It closes at 5 pm.": "Es schließt um 5.", "It closes at 17:00.": "Es schließt um 17 Uhr."})
     assert translate("It closes at 5 pm.").translation == "Es schließt um 17 Uhr."
