@@ -8,7 +8,6 @@ VALID is a table of pairs, and FAR a file of English lines of another kind than 
 import re
 import string
 import sys
-from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -65,13 +64,15 @@ def main(path, valid, far=None):
 
     for name, recase in {"as typed": str, "capitals": str.upper, "title case": string.capwords}.items():
         results = run(recase(source) for source, _ in pairs[:CAPTIONS])
-        print(f"uncased BLEU, {name}: {score(partial(corpus_bleu, lowercase=True), results, range(len(results))):.1f}")
+        outputs = [result.translation.casefold() for result in results]  # since ß is SS in capitals
+        references = [target.casefold() for _, target in pairs[:CAPTIONS]]
+        print(f"uncased BLEU, {name}: {corpus_bleu(outputs, [references]).score:.1f}")
 
     terms = dict(entry.split(":") for entry in UNUSUAL.split())
     wanted = {
         source: stems
         for (source, _), result in zip(pairs, plain, strict=True)
-        if (stems := [_stem(terms[word]) for word in terms if re.search(rf"(?i)\b{word}s?\b", source)])
+        if (stems := [_stem(terms[word]) for word in terms if re.search(rf"(?i)(?<!\bt-)\b{word}s?\b", source)])
         and not any(stem in _stem(result.translation) for stem in stems)
     }
     texts = [*wanted][:CAPTIONS]
