@@ -73,7 +73,7 @@ def _vectors(paths: list[Path], folder: Path) -> np.ndarray:
     from fairseq_emmt.prepare.features.encoder import ImageEncoder
 
     encoder, blocks = ImageEncoder(likeness.NETWORK, "global"), []
-    for start in tqdm(range(0, len(paths), _BLOCK), "compare photos", unit="image", unit_scale=_BLOCK, delay=2):
+    for start in tqdm(range(0, len(paths), _BLOCK), "compare photos", unit="block", delay=2):
         if not (saved := folder / f"{start}.npy").is_file():
             crops = [encoder.crop(load_image(path), WHOLE_IMAGE) for path in paths[start : start + _BLOCK]]
             batches = (crops[first : first + encoder.batch_size] for first in range(0, len(crops), encoder.batch_size))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 NETWORK = "facebook/dinov2-small"
-_COPY = 0.95  # the cosine above which two files are taken for one photo
+_COPY = 0.9  # the cosine above which two files are taken for one photo
 _ENTRIES = 1 << 24  # of one block of cosines
 
 

@@ -25,7 +25,7 @@ from toys import contents
 SMALL = "--encoder-embed-dim 48 --encoder-ffn-embed-dim 64 --encoder-layers 1 --decoder-layers 1 --dropout 0"
 COMMAND = (
     "emmt train -s en -t zh -o model --untranslated en.csv --untranslated-target zh.csv --rounds 1 "
-    f"--options='{SMALL} --max-epoch 6 --lr 0.01'"
+    f"--options='{SMALL} --max-epoch 7 --lr 0.01'"
 )
 
 
@@ -167,7 +167,7 @@ def test_a_public_model_learns_from_marked_back_translations_and_ends_on_the_rea
     world.write(tmp_path / "pairs.csv", "en,de", pairs := world.pairs(["en", "de"], 44))
     german = {caption for caption, _ in world.captions("de", 20)}
     (tmp_path / "more.de").write_text("\n".join(german), "utf-8")
-    options = f"--pretrained {public('t5')} --reverse-options='{SMALL} --max-epoch 15 --lr 0.01' --holdout 4"
+    options = f"--pretrained {public('t5')} --reverse-options='{SMALL} --max-epoch 8 --lr 0.02' --holdout 4"
     command = f"emmt train -s en -t de -o model pairs.csv --untranslated-target more.de {options} --json"
     outcome = json.loads(run(command, cwd=tmp_path, before=keep_the_work).out)
     corpora = [
