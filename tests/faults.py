@@ -2,6 +2,7 @@
 
 import errno
 import functools
+import json
 import os
 import resource
 import shutil
@@ -124,3 +125,20 @@ def kill_at_removal(name):
         stock(path, *args, **kwargs)
 
     shutil.rmtree = rmtree
+
+
+def watch_table(log, kill_at=None):
+    """Log the texts of each batch of `--table`, and SIGKILL the command in the batch of that number."""
+    from fairseq_emmt import Translator
+    from fairseq_emmt.catalogue import translate
+
+    stock, translate._BATCH_CHARACTERS = Translator.run, 100
+
+    def logged(self, requests):
+        with open(log, "a") as file:
+            print(json.dumps([request.text for request in requests]), file=file)
+        if Path(log).read_text().count("\n") == kill_at:
+            os.kill(os.getpid(), signal.SIGKILL)
+        return stock(self, requests)
+
+    Translator.run = logged

@@ -14,13 +14,12 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairseq_emmt import Translator
-from fairseq_emmt.catalogue import translate
 from fairseq_emmt.catalogue.translate import Outcome, translate_table
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.translate.requests import FLAGS
 
 from commands import attempt, refused, run
+from faults import watch_table
 from toys import contents, lines, stamps
 
 UNSURE = FLAGS["uncertain"]
@@ -158,31 +157,17 @@ def test_a_table_that_is_edited_meanwhile_keeps_each_translation_in_its_row(shou
     assert lines(tmp_path / "de.csv")[1:] == ["3,cap,CAP,", "2,bag,BAG,"]
 
 
-def watch(log, kill_at=None):
-    """Log the texts of each batch, and SIGKILL the command in the batch of that number."""
-    stock, translate._BATCH_CHARACTERS = Translator.run, 100
-
-    def logged(self, requests):
-        with open(log, "a") as file:
-            print(json.dumps([request.text for request in requests]), file=file)
-        if len(lines(log)) == kill_at:
-            os.kill(os.getpid(), signal.SIGKILL)
-        return stock(self, requests)
-
-    Translator.run = logged
-
-
 def test_after_a_kill_it_continues_but_not_with_another_memory(echo, tmp_path):
     texts = [f"The dog {n}. The fox." for n in range(20)]
     (tmp_path / "shop.csv").write_text("\n".join(["Title,N", *(f"{text},1" for text in texts)]))
     (tmp_path / "memory.csv").write_text("en,de\nThe fox.,Der Fuchs.")
     command = f"emmt translate {echo} --table shop.csv --column Title -o de.csv"
-    killed = attempt(command, cwd=tmp_path, before=functools.partial(watch, "first", 3))
+    killed = attempt(command, cwd=tmp_path, before=functools.partial(watch_table, "first", 3))
     assert killed.status == -signal.SIGKILL and not (tmp_path / "de.csv").exists()
-    other = attempt(command, "--memory", "memory.csv", cwd=tmp_path, before=functools.partial(watch, "other", 1))
+    other = attempt(command, "--memory", "memory.csv", cwd=tmp_path, before=functools.partial(watch_table, "other", 1))
     assert other.status == -signal.SIGKILL and texts[0] in json.loads(lines(tmp_path / "other")[0])
 
-    result = run(command, cwd=tmp_path, before=functools.partial(watch, "second"))
+    result = run(command, cwd=tmp_path, before=functools.partial(watch_table, "second"))
     assert "20 cells translated" in result.out and "20/20" in result.err
     batches = [*lines(tmp_path / "first")[:2], *lines(tmp_path / "second")]
     assert [text for batch in batches for text in json.loads(batch)] == texts

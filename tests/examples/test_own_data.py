@@ -1,5 +1,6 @@
 """The recipes for a user's own data, at toy size. `own_model.sh` is in test_init_from.py."""
 
+import itertools
 import re
 import shutil
 import sys
@@ -20,8 +21,9 @@ def test_the_manual_s_five_commands(tmp_path):
     commands = re.search(r"```sh\n(.*?)```", (ROOT / "docs/own-data.md").read_text("utf-8"), re.DOTALL)[1]
     assert len(commands.replace("\\\n", "").splitlines()) == 5
     # Just enough pairs for the commands' own --holdout, and one image, since the detector is slow.
-    rows = ["en,de,image", *(f"Box {line}.,Kiste {line}.," for line in range(1, 202))]
-    (kept,), _ = hold_out([Pair(line, str(line), "", None) for line in range(1, 202)], 200)
+    words = ["".join(letters) for letters in itertools.product("abcdef", repeat=3)][:201]
+    (kept,), _ = hold_out([Pair(line, word, word, None) for line, word in enumerate(words, 1)], 200)
+    rows = ["en,de,image", *(f"{word},{word}," for word in words)]
     rows[kept.line] = "A red ball.,Ein roter Ball.,1.jpg"
     (tmp_path / "captions.csv").write_text("\n".join(rows))
     (tmp_path / "photos").mkdir()

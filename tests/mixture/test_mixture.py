@@ -228,7 +228,9 @@ def test_where_each_expert_knows_one_part_the_gate_beats_the_uniform_ensemble(tm
 
     references = lines(corpus / "text/test.de")
     uniform = run(generate_command(corpus, ":".join(map(str, experts)), "--post-process none")).decoded().values()
-    gated = Translator.load(tmp_path / "checkpoints", beam=2).translate(lines(corpus / "text/test.en"))
+    gated = Translator.load(tmp_path / "checkpoints", pretokenized=True, beam=2).translate(
+        lines(corpus / "text/test.en")
+    )
     right = [sum(a == b for a, b in zip(outputs, references, strict=True)) for outputs in (uniform, gated)]
     assert right[0] < 28 and right[1] > 35, right
 
