@@ -20,6 +20,7 @@ from fairseq_emmt.pipeline.train import train
 from fairseq_emmt.pivot import likeness
 
 from commands import refused, run
+from faults import keep_the_work
 from toys import contents
 
 SMALL = "--encoder-embed-dim 48 --encoder-ffn-embed-dim 64 --encoder-layers 1 --decoder-layers 1 --dropout 0"
@@ -181,8 +182,3 @@ def test_a_public_model_learns_from_marked_back_translations_and_ends_on_the_rea
     assert logs.count("loading pretrained model from") == 1
     assert outcome["pairs"] + outcome["held_out"] == 44 and outcome["before"] != outcome["after"]
     assert Translator.load(tmp_path / "model.reverse").languages == ("de", "en")
-
-
-def keep_the_work():
-    remove = shutil.rmtree
-    shutil.rmtree = lambda path, *args, **kwargs: str(path).endswith(".training") or remove(path, *args, **kwargs)
