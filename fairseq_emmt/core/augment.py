@@ -14,7 +14,7 @@ from fairseq.data import ConcatDataset, LanguagePairDataset, ListDataset
 from fairseq_emmt.core.pairs import layout
 from fairseq_emmt.core.seeds import generator
 from fairseq_emmt.core.task import Part
-from fairseq_emmt.core.tokenizer import STAND_INS, Tokenizer
+from fairseq_emmt.core.tokenizer import PLACEHOLDERS, Tokenizer
 from fairseq_emmt.core.word_links import LinkedPair, Place, link_words
 from fairseq_emmt.errors import InputError
 
@@ -33,7 +33,7 @@ def with_placeholders(pairs: Sequence[LinkedPair], rng: Random) -> Pairs:
     for pair in (pair for pair in pairs if pair.links):
         links = [pair.links[n] for n in rng.permutation(len(pair.links))[: rng.integers(1, 4)]]
         forms = rng.choice(["{mark}", "{mark}", "{word} {mark}", "{mark} {word}"], len(links))
-        marks = [STAND_INS[n] for n in rng.permutation(len(STAND_INS))]
+        marks = [PLACEHOLDERS[n] for n in rng.permutation(len(PLACEHOLDERS))]
         edits: tuple[list, list] = [], []
         for link, form, mark in zip(links, forms, marks, strict=False):
             for own, place, word in zip(edits, link, pair.words(link), strict=True):

@@ -25,7 +25,7 @@ from fairseq_emmt.formats.words import is_tokenized, split_words, word_spans
 
 SPACE = "▁"  # SentencePiece's mark, before a piece that follows a space
 
-STAND_INS = "\x01\x02\x03\x04"  # no text keeps these, and lossless subwords have a byte piece for each
+PLACEHOLDERS = "\x01\x02\x03\x04"  # no text keeps these, and lossless subwords have a byte piece for each
 
 # Typed by a user these are text, and must not act as the symbols of fairseq and CTranslate2.
 _SYMBOLS = frozenset({"<s>", "</s>", "<pad>", "<blank>"})

@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 import regex
 
-from fairseq_emmt.core.tokenizer import STAND_INS, Tokenizer
+from fairseq_emmt.core.tokenizer import PLACEHOLDERS, Tokenizer
 from fairseq_emmt.formats.text import squeeze
 from fairseq_emmt.translate import casing, checks
 from fairseq_emmt.translate.protectors.quantities import ALONE, UNSIGNED, WHOLE, Quantities
@@ -26,7 +26,7 @@ _NUMBER = regex.compile(r"\d+(?:[.,]\d+)*")
 _OPEN_END = regex.compile(rf"(?:\p{{LC}}|\p{{LC}} {MASK.pattern})$")
 _JOIN = "\ufffb"
 _ENDING = regex.compile(r"(?:s|st|nd|rd|th|x)\b")
-_LETTER = regex.compile(rf"[\p{{Latin}}\p{{Cyrillic}}\p{{Greek}}\d{STAND_INS}]")
+_LETTER = regex.compile(rf"[\p{{Latin}}\p{{Cyrillic}}\p{{Greek}}\d{PLACEHOLDERS}]")
 
 
 class Setting(NamedTuple):
@@ -188,7 +188,7 @@ class Draft:
         def reveal(match: regex.Match) -> str:
             number = next((n for n, (placeholder, _) in enumerate(waiting) if placeholder == match[2]), None)
             if number is None:
-                return match[0] if match[2] in self.sentence.plain and match[2] not in STAND_INS else ""
+                return match[0] if match[2] in self.sentence.plain and match[2] not in PLACEHOLDERS else ""
             masks = waiting.pop(number)[1]
             start = self.text.index(masks)
             # It touches a word where the source's does, as in "jacket™". Elsewhere it would become another span.
@@ -200,7 +200,7 @@ class Draft:
             return " " * (bool(match[1] or before) and not left) + masks + end
 
         if waiting or not text.isprintable():
-            text = regex.sub(rf"( ?)([{STAND_INS}]{public})(-(?=\p{{L}}))?", reveal, text)
+            text = regex.sub(rf"( ?)([{PLACEHOLDERS}]{public})(-(?=\p{{L}}))?", reveal, text)
         return squeeze(text.replace(f"{_JOIN} ", "").replace(_JOIN, ""))
 
     def _claim(self, number: int, attempt: Attempt) -> bool:

@@ -6,7 +6,7 @@ import unicodedata
 from collections.abc import Container, Iterable, Iterator
 from functools import lru_cache
 
-from fairseq_emmt.core.tokenizer import STAND_INS, Tokenizer, normalize
+from fairseq_emmt.core.tokenizer import PLACEHOLDERS, Tokenizer, normalize
 from fairseq_emmt.translate.search import Pieces
 
 _NO_TEXT = re.compile(r"<(0x..|/?s|pad|blank|unk)>")  # a byte of an unseen character, or a symbol
@@ -14,8 +14,8 @@ _PUNCTUATION = {"—": " - "} | {
     character: plain for plain, forms in {"'": "‘’‚ʼ", '"': "“”„«»", "-": "‐‑‒–−"}.items() for character in forms
 }
 # Normalising drops control characters, so placeholders pass through it as private ones.
-_PRIVATE = "".join(chr(0xE000 + number) for number in range(len(STAND_INS)))
-_TO_PRIVATE, _FROM_PRIVATE = str.maketrans(STAND_INS, _PRIVATE), str.maketrans(_PRIVATE, STAND_INS)
+_PRIVATE = "".join(chr(0xE000 + number) for number in range(len(PLACEHOLDERS)))
+_TO_PRIVATE, _FROM_PRIVATE = str.maketrans(PLACEHOLDERS, _PRIVATE), str.maketrans(_PRIVATE, PLACEHOLDERS)
 
 
 class Vocabulary:
@@ -32,7 +32,7 @@ class Vocabulary:
         """As many as are wanted, for a sentence that holds `text`. One that comes again is told by its order."""
         if self.carrying == "public":
             return (mark for number in itertools.count(1) if (mark := f"X{number}") not in text)
-        return itertools.cycle(STAND_INS if self.carrying else [""])
+        return itertools.cycle(PLACEHOLDERS if self.carrying else [""])
 
     def stored_form(self, text: str, pretokenized: bool = False) -> str:
         """As a corpus would have it."""

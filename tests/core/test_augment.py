@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from fairseq_emmt.core import augment
-from fairseq_emmt.core.tokenizer import STAND_INS, Tokenizer
+from fairseq_emmt.core.tokenizer import PLACEHOLDERS, Tokenizer
 from fairseq_emmt.core.word_links import link_words
 
 from scripted import SETTINGS
@@ -33,7 +33,7 @@ def made(kind, linked):
 
 def test_a_placeholder_takes_the_place_of_a_word_and_of_its_translation(linked):
     for source, target in made(augment.with_placeholders, linked):
-        assert set(source) & set(STAND_INS) and german(source).replace("en", "") == target.replace("en", "")
+        assert set(source) & set(PLACEHOLDERS) and german(source).replace("en", "") == target.replace("en", "")
 
 
 def test_a_term_stands_in_its_plain_form_and_the_target_inflects_it(linked):

@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from fairseq_emmt.core.tokenizer import STAND_INS
+from fairseq_emmt.core.tokenizer import PLACEHOLDERS
 
 from everyday import generate
 from scripted import scripted
@@ -44,14 +44,14 @@ def test_a_percent_sign_in_running_text_is_no_placeholder():
 
 @given(
     st.lists(st.sampled_from(LITERALS), min_size=1, max_size=12),
-    st.lists(st.sampled_from(["Hund", " rennt ", " ", ".", " X1 ", " X2 ", *STAND_INS]), max_size=12),
+    st.lists(st.sampled_from(["Hund", " rennt ", " ", ".", " X1 ", " X2 ", *PLACEHOLDERS]), max_size=12),
     st.sampled_from(["public", "taught", None]),
 )
 def test_each_arrives_as_often_as_it_was_sent_whatever_the_model_writes(literals, written, carrying):
     text = "A dog and " + " and ".join(literals) + " runs."
     output = scripted(lambda _: "".join(written), carrying=carrying)(text, "text").translation
     assert [output.count(literal) for literal in literals] == [text.count(literal) for literal in literals]
-    assert not set(output) & set(STAND_INS) and max(output) < "\U000f0000"
+    assert not set(output) & set(PLACEHOLDERS) and max(output) < "\U000f0000"
 
 
 @pytest.mark.parametrize("carrying", ["public", "taught", None])
