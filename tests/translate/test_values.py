@@ -62,6 +62,7 @@ def test_a_right_rewriting_stands(source, output):
         ("30 feet", "30 Meter", "30 Fuß"),
         ("1 mile", "1 Kilometer", "1 Meile"),
         ("2 hours", "2 Minuten", "2 Stunden"),
+        ("9" * 40 + " m", "9 m", "9" * 40 + " m"),
         ("5 m", "5 Minuten", "5 m"),
         ("70 °F", "70 °C", "70 °F"),
         ('13"', "13 cm", '13"'),

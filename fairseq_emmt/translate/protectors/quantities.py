@@ -17,6 +17,7 @@ ALONE = r"(?<!\d[.,:/]?)"  # before a number of the output, which must not be th
 UNSIGNED = r"(?<!(?<![^\s(])[-−–])"
 WHOLE = r"(?![.,:/]?\d)"
 
+_MAX_LENGTH = 24  # a longer number is rather a code, and more than Babel can write
 _DIGIT = regex.compile(r"[\d\p{No}]")
 _FRACTION = r"(?:\d{1,3} )?\d{1,3}/\d{1,3}|\d*[¼-¾⅐-⅞]"
 _JOIN = f"(?:{SPACE}|-)?"
@@ -73,7 +74,7 @@ class Quantities:
 
     def _span(self, match: Any) -> Span:
         (start, end), target, digits = match.span(), self._target, match["number"] or ""
-        if match[0] == digits and _is_label(match) and self._source.decimal == ".":
+        if len(digits) > _MAX_LENGTH or (match[0] == digits and _is_label(match) and self._source.decimal == "."):
             return Span(start, end, "exact")
         unit = self._units.get((match["name"] or "").lower()) or _unit_of(match["symbol"])
         number = self._source.read(digits) if digits else Decimal(2)  # a fraction takes the plural
