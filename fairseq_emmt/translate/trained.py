@@ -57,7 +57,7 @@ class Trained:
 
     @property
     def carrying(self) -> str | None:
-        """How numbers and names reach its output: it was `taught` stand-ins, is a `public` model, or neither."""
+        """How numbers and names reach its output: it was `taught` placeholders, is a `public` model, or neither."""
         taught = (record_of(self.args) or {"data": {}})["data"].get("stand_ins")
         return "taught" if taught else "public" if self.args.arch == "emmt_pretrained" else None
 

@@ -90,7 +90,8 @@ def test_a_wrong_value_is_repaired_as_a_whole(english, wrong, right):
         assert (result.translation, result.flags) == (f"Wir sahen {right} dort.", ())
 
 
-def test_an_ordinal_and_a_sentence_share_their_stop():
+def test_an_english_ending_gives_way_to_the_targets():
+    assert scripted({"It is 1980s pop.": "Es ist 1980s Pop."})("It is 1980s pop.").translation == "Es ist 1980er Pop."
     assert scripted({"She is 1st.": "Sie ist 1st."})("She is 1st.").translation == "Sie ist 1."
 
 

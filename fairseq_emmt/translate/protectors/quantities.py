@@ -124,7 +124,8 @@ class Quantities:
         for word, size in target.scales.items():
             if size <= number:
                 yield rf"{target.digits(number / size, False)}{SPACE}?(?i:{regex.escape(word)})(?!\p{{Latin}})"
-        yield target.digits(number, grouped) + WHOLE
+        copied = self._english and match["suffix"] and target.locale.language != "en"  # "1st" is no German
+        yield target.digits(number, grouped) + WHOLE + (rf"(?!(?i:{match['suffix']})\b)" if copied else "")
         words = [*target.words(number), *(target.words(number, ordinal=True) if match["suffix"] else ())]
         if match.string.startswith(("月", "월"), match.end()) and number in range(1, 13):
             words.append(target.locale.months["format"]["wide"][int(number)])
