@@ -5,6 +5,8 @@ from collections.abc import Iterable
 import regex
 
 TOKENIZERS = ("lossless", "moses", "none")
+# A character of a script that sets no space between words.
+UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=SA}]"
 
 # Japanese has no spaces, so its words end where the script changes. Each Han character stands alone.
 _LETTER = r"[[\p{L}\p{N}]--[\p{Han}\p{Hiragana}\p{Katakana}ーｰ]]"

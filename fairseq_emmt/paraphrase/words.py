@@ -10,12 +10,12 @@ import regex
 from fairseq_emmt.core.tokenizer import Tokenizer
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.text import squeeze, unescape
+from fairseq_emmt.formats.words import UNSPACED
 
 # An escape, or a full stop that stands alone: people type neither.
 _TOKENIZED = re.compile(r"&(?:amp|apos|quot|lt|gt|#124|#91|#93);| \.$")
 # In many scripts a vowel is a combining mark. Where a script has no spaces, each character stands for a word.
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=SA}]"
-_BARE_WORD = regex.compile(rf"{_UNSPACED}\p{{M}}*|[[\p{{L}}\p{{M}}\p{{N}}]--{_UNSPACED}]+", regex.V1)
+_BARE_WORD = regex.compile(rf"{UNSPACED}\p{{M}}*|[[\p{{L}}\p{{M}}\p{{N}}]--{UNSPACED}]+", regex.V1)
 
 
 class Words:

@@ -8,10 +8,10 @@ import regex
 
 from fairseq_emmt.core.tokenizer import normalize
 from fairseq_emmt.formats.text import spelling
+from fairseq_emmt.formats.words import UNSPACED
 
-_UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=SA}]"
 # Where a script does not part its words, each two neighbouring characters stand for one.
-_WORD = regex.compile(rf"(?=({_UNSPACED}{{2}})).|([[\p{{L}}\p{{M}}0]--{_UNSPACED}]+)", regex.V1)
+_WORD = regex.compile(rf"(?=({UNSPACED}{{2}})).|([[\p{{L}}\p{{M}}0]--{UNSPACED}]+)", regex.V1)
 _NUMBER = regex.compile(r"\p{N}+(?:[.,]\p{N}+)*")
 
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 import numpy as np
 import regex
 
+from fairseq_emmt.formats.words import UNSPACED
 from fairseq_emmt.translate.drafts import Attempt, Draft, Setting
-from fairseq_emmt.translate.locales import UNSPACED
 from fairseq_emmt.translate.search import Pieces
 from fairseq_emmt.translate.segments import MASK, unmask
 

@@ -5,8 +5,10 @@ from collections.abc import Callable
 
 import regex
 
+from fairseq_emmt.translate.segments import MASK
+
 _WIDE = regex.compile(r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Hangul}]")
-_WORD = regex.compile(r"[\p{L}\p{M}]+|[\U000f0000-\U0010ffff]")
+_WORD = regex.compile(rf"[\p{{L}}\p{{M}}]+|{MASK.pattern}")
 _COMMON_WORD = regex.compile(r"\b\p{Ll}{4,}\b")  # and so no name
 _COPIED_SHARE = 0.8
 _STRANGE_SHARE = 0.4

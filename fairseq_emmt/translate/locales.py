@@ -7,9 +7,6 @@ from babel import Locale, UnknownLocaleError
 
 from fairseq_emmt.formats.corpus import base_language
 
-# A character of a script that sets no space between words.
-UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Line_Break=SA}]"
-
 
 @cache
 def locale_of(lang: str) -> Locale | None:

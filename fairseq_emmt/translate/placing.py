@@ -100,7 +100,7 @@ class Tags:
         links, gains = self._alignment.links, {}
         for opening, closing in pairs:
             start, end = self._marks[opening].offset, self._marks[closing].offset
-            inside = slice(bisect_right(self._ends, start), bisect_left(self._starts, end) if end > start else 0)
+            inside = slice(bisect_right(self._ends, start), bisect_left(self._starts, end))
             gains[opening, closing] = 2 * links[inside].sum(0) - links.sum(0) - _INERTIA  # (target words,)
         placed, free = [], np.zeros(len(self._alignment.target), bool)
         free[low:high] = True

@@ -49,7 +49,8 @@ class Spelling:
             # A compound is not in the dictionary, but the word that it begins with is.
             lengths = range(max(word.rindex(UNKNOWN) + 1, 2), len(word) + 1)
             known[filled] = max((n for n in lengths if filled[:n].lower() in self._dictionary), default=0)
-        best = [filled for filled, length in known.items() if length == max(known.values()) > 0]
+        longest = max(known.values())
+        best = [filled for filled, length in known.items() if length == longest > 0]
         if len({filled.lower() for filled in best}) != 1:
             return word
         return max(best, key=lambda filled: filled.isupper() if word[1:].isupper() else filled.islower())

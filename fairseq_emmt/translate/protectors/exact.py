@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator
 import regex
 
 from fairseq_emmt.formats.markup import OBJECT, TAG
+from fairseq_emmt.formats.words import UNSPACED
 from fairseq_emmt.translate.casing import case_of
-from fairseq_emmt.translate.locales import UNSPACED
 from fairseq_emmt.translate.protectors.spans import TAKEN, Span
 
 _APART = f"{TAG}{TAKEN}"

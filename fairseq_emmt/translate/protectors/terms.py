@@ -10,7 +10,8 @@ import regex
 from fairseq_emmt.core.tokenizer import normalize
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.tables import read_table, unguard
-from fairseq_emmt.translate.locales import UNSPACED, language_of
+from fairseq_emmt.formats.words import UNSPACED
+from fairseq_emmt.translate.locales import language_of
 from fairseq_emmt.translate.protectors.spans import Span
 
 MAX_TERM_WORDS = 50
@@ -29,6 +30,7 @@ _PLURALS = {
 }
 _OTHER_PLURALS = "s: es: e: i: y: er: ar: or: y:a i:a ы: и: ы:а и:а"
 _COMPOUNDING = "af da de et fi hu is nb nl nn no sv".split()
+_WITHOUT_UMLAUTS = str.maketrans("äöü", "aou")
 _UMLAUTS = {"a": "[aä]", "o": "[oö]", "u": "[uü]"}
 
 _Key = tuple[str, ...]
@@ -77,7 +79,7 @@ class Glossary:
         """A term's translations by its spellings, and whether the text has it in the plural."""
         if spellings := self._entries.get((*before, word)):
             return spellings, False
-        for plain in {word, word.translate(str.maketrans("äöü", "aou"))} if len(word) > 2 else ():
+        for plain in dict.fromkeys([word, word.translate(_WITHOUT_UMLAUTS)]) if len(word) > 2 else ():
             for ending, instead in self._plurals:
                 spellings = self._entries.get((*before, singular := plain.removesuffix(ending) + instead))
                 if spellings and plain.endswith(ending) and len(singular) > 2:
