@@ -9,6 +9,8 @@ import argparse
 import random
 from pathlib import Path
 
+from text_links import link_by_text
+
 from fairseq_emmt.formats.tables import write_table
 from fairseq_emmt.formats.text import read_lines
 
@@ -37,6 +39,7 @@ def main() -> None:
     parser.add_argument("--halves", action="store_true", help="give each language its own half of the images")
     parser.add_argument("--shuffled", action="store_true", help="give the German captions other images")
     parser.add_argument("--unlinked", action="store_true", help="name no image")
+    parser.add_argument("--by-text", action="store_true", help="name no image, but link captions by their words")
     parser.add_argument("--pairs", type=int, default=0, help="also write this many real pairs, as pairs.csv")
     args = parser.parse_args()
 
@@ -45,16 +48,24 @@ def main() -> None:
     images = rng.sample(images, args.images or len(images))
     own = {"en": images[::2], "de": images[1::2]} if args.halves else {"en": images, "de": images}
     args.folder.mkdir(parents=True, exist_ok=True)
+    rows = {}
     for lang, described in own.items():
         named = rng.sample(described, len(described)) if args.shuffled and lang == "de" else described
-        pairs = zip(described, [""] * len(named) if args.unlinked else named, strict=True)
-        rows = [(caption, name) for image, name in pairs for caption in captions[lang][image]]
-        write_table(args.folder / f"{lang}.csv", [(lang, "image"), *rows])
+        pairs = zip(described, [""] * len(named) if args.unlinked or args.by_text else named, strict=True)
+        rows[lang] = [[caption, name] for image, name in pairs for caption in captions[lang][image]]
+    if args.by_text:
+        for own_rows in rows.values():  # so that their order, which follows the images, cannot break a tie
+            rng.shuffle(own_rows)
+        links = link_by_text(*([caption for caption, _ in own_rows] for own_rows in rows.values()))
+        for number, ([source], [target]) in enumerate(links):
+            rows["en"][source][1] = rows["de"][target][1] = f"link{number}"
+    for lang, own_rows in rows.items():
+        write_table(args.folder / f"{lang}.csv", [(lang, "image"), *own_rows])
     header = ("en", "de", "image")
-    write_table(args.folder / "valid.csv", [header, *translations(args.checkout, "val")])
     if args.pairs:
         pairs_of_task1 = random.Random(0).sample(translations(args.checkout, "train"), args.pairs)
         write_table(args.folder / "pairs.csv", [header, *pairs_of_task1])
+    write_table(args.folder / "valid.csv", [header, *translations(args.checkout, "val")])  # last, as a mark of success
 
 
 if __name__ == "__main__":

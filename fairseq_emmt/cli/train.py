@@ -29,6 +29,7 @@ def add_commands(commands: Any) -> None:
     add("--untranslated", metavar="DATA", help="further captions, in the source language alone")
     add("--untranslated-target", metavar="DATA", help="captions in the target language alone, to back-translate")
     add("--rounds", type=int, metavar="N", help="with captions in both languages: models a direction (default: 2)")
+    add("--captions-per-model", type=int, metavar="N", help="for a quicker run, each model draws this many captions")
     add("--allow-weak-links", action="store_true", help="train even if the images do not seem to link the captions")
     add("--valid", metavar="DATA", help="the pairs to score on")
     add("--holdout", type=int, metavar="N", help="or this many of DATA (default: a tenth, up to 1,000)")
@@ -50,7 +51,7 @@ def _train(args: Namespace) -> None:
 
     data = given(args, "images", "untranslated", "valid", "holdout", "columns", "drop_bad_pairs")
     rest = given(args, "pretrained", "allow_missing_images", "options", "glossary", "int8", "overwrite")
-    synthetic = given(args, "untranslated_target", "rounds", "allow_weak_links", "reverse_options")
+    synthetic = given(args, "untranslated_target", "rounds", "captions_per_model", "allow_weak_links", "reverse_options")
     outcome = train(args.data, args.source_lang, args.target_lang, args.output, **data, **rest, **synthetic)
     if args.json:
         print(json.dumps(asdict(outcome), indent=2, ensure_ascii=False))

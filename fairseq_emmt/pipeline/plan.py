@@ -18,6 +18,7 @@ from fairseq_emmt.pipeline.synthetic import FitPairs, MakePairs
 from fairseq_emmt.training.options import Options
 
 ROUNDS, MAX_ROUNDS = 2, 5
+_FEWEST = 100  # captions for a model
 
 
 @dataclass(frozen=True)
@@ -109,7 +110,7 @@ def _present(*stages: Stage | None) -> tuple[Stage, ...]:
 
 def _check(request: Request) -> None:
     pairs, synthetic = request.data is not None, request.untranslated_target is not None
-    both = synthetic and request.untranslated is not None
+    both, drawn = synthetic and request.untranslated is not None, request.captions_per_model
     faults = {
         "give either --valid DATA or --holdout N": request.valid is not None and request.holdout is not None,
         "give DATA, which is a table of pairs, or captions in each language that name their images, with "
@@ -122,7 +123,10 @@ def _check(request: Request) -> None:
             not both and (request.rounds is not None or request.allow_weak_links)
         ),
         f"--rounds must be between 1 and {MAX_ROUNDS}": request.rounds not in (None, *range(1, MAX_ROUNDS + 1)),
-        "--reverse-options needs --untranslated-target": request.reverse_options and not synthetic,
+        "--reverse-options and --captions-per-model need --untranslated-target": (
+            not synthetic and (request.reverse_options or drawn is not None)
+        ),
+        f"--captions-per-model must be at least {_FEWEST}": drawn is not None and drawn < _FEWEST,
         "beside --untranslated-target, --images links two languages' captions, so it needs --untranslated": (
             request.images is not None and synthetic and not both
         ),

@@ -38,6 +38,7 @@ class Request:
     int8: bool = False
     untranslated_target: Path | str | None = None
     rounds: int | None = None
+    captions_per_model: int | None = None
     reverse_options: Options | None = None
     allow_weak_links: bool = False
 
@@ -90,6 +91,7 @@ class Request:
         synthetic = {
             "untranslated target": self.hashes.get("untranslated target"),
             "rounds": self.rounds,
+            "captions per model": self.captions_per_model,
             "reverse options": self.reverse_options and str(self.reverse_options),
             "allow_weak_links": self.allow_weak_links,
         }

@@ -49,9 +49,9 @@ def for_captions(captions: int) -> Options:
     )
 
 
-def for_synthetic(amount: Amount) -> Options:
-    """Few epochs, since a model that learns such pairs by heart learns their faults."""
-    epochs = round(min(30, max(2, 4 * (17_500 / amount.pairs) ** 0.35)))
+def for_synthetic(amount: Amount, share: float) -> Options:
+    """Few epochs, since a model that learns such pairs by heart learns their faults. They are a `share` of all."""
+    epochs = round(min(30, max(1, 4 * (17_500 * share / amount.pairs) ** 0.5)))
     batch = max(250, amount.longest, min(1000 if amount.pairs < 50_000 else 2500, amount.tokens // 20))
     return Options.parse(f"--max-epoch {epochs} --max-tokens {batch} --dropout 0.1")
 

@@ -2,6 +2,7 @@
 
 import functools
 import logging
+import random
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -53,8 +54,14 @@ class MakePairs(Read):
         if work.is_done(self):
             return training_lengths(self.corpus(work))
         lang, texts = self.request.langs[1], self.subwords.captions.texts(work)
-        first = len(texts.captions[lang]) * (self.real_only or not (self.links or self.reverse))
-        return np.tile(self.subwords.lengths(work, lang)[first:], (2, 1))
+        captions, real = np.split(self.subwords.lengths(work, lang), [len(texts.captions[lang])])
+        drawn = captions[: self.request.captions_per_model] if self.links or self.reverse else captions[:0]
+        return np.tile(np.append(drawn, real), (2, 1))
+
+    def share(self, work: Work) -> float:
+        """Of the target language's captions, which this model draws."""
+        captions = len(self.subwords.captions.texts(work).captions[self.request.langs[1]])
+        return min(1, (self.request.captions_per_model or np.inf) / max(1, captions))
 
     def is_synthetic(self, work: Work) -> bool:
         return bool(work.result(self).keys() - {"real"}) if work.is_done(self) else bool(self.links or self.reverse)
@@ -62,7 +69,8 @@ class MakePairs(Read):
     def inputs(self, work: Work) -> Any:
         makers = [stage and work.key(stage) for stage in (self.links, self.reverse)]
         start = self.subwords.inputs(work)[1:]  # and not the held-out pairs
-        return [self.subwords.captions.content(work), self.request.langs, start, makers, self.number, self.real_only]
+        place = [self.request.langs, self.number, self.real_only, self.share(work)]
+        return [self.subwords.captions.content(work), start, makers, place]
 
     def seconds(self, work: Work) -> float:
         return _TOKEN_SECONDS * float(self.lengths(work)[1].sum()) / cores() if self.reverse else 0
@@ -88,7 +96,8 @@ class MakePairs(Read):
 
     def _synthetic(self, work: Work) -> dict[str, Pairs]:
         (source, target), texts = self.request.langs, self.subwords.captions.texts(work)
-        captions, side = list(dict.fromkeys(texts.captions[target])), self.subwords.request.langs.index(target)
+        side, share, draw = self.subwords.request.langs.index(target), self.share(work), random.Random(self.number)
+        captions = [caption for caption in dict.fromkeys(texts.captions[target]) if draw.random() < share]
         lexicon, made = self.links.lexicon(work) if self.links else None, dict[str, Pairs]()
         sources: list[str | None] = [None] * len(captions)
         if self.reverse:
@@ -99,7 +108,7 @@ class MakePairs(Read):
             # Dropping a caption whose translation failed would drop the rare words, which most need teaching.
             gloss = Glosser(lexicon, side, self.number)
             made["glossed"] = [(gloss(other), other) for one, other in zip(sources, captions, strict=True) if not one]
-            places = work.result(self.links)["mined"]
+            places = [one for one in work.result(self.links)["mined"] if draw.random() < share]
             made["mined"] = [(texts.captions[source][n[1 - side]], texts.captions[target][n[side]]) for n in places]
         return made
 
@@ -119,11 +128,12 @@ class FitPairs(Fit):
         request, pairs, texts = self.request, self.read, self.read.subwords.captions.texts(work)
         lengths, options = pairs.lengths(work), Options()
         if request.pretrained is None:
-            options = sizing.for_captions(max(len(texts.training(lang)) for lang in request.langs))
+            most = max(len(texts.training(lang)) for lang in request.langs)
+            options = sizing.for_captions(min(most, request.captions_per_model or most))
             if pairs.real_only:
                 options |= sizing.LAST_ON_REAL_PAIRS
             elif pairs.is_synthetic(work):
-                options |= sizing.for_synthetic(sizing.amount_of(lengths))
+                options |= sizing.for_synthetic(sizing.amount_of(lengths), pairs.share(work))
         elif texts.real[request.langs[0]] and not pairs.real_only:  # the real pairs follow
             options = Options.parse("--max-epoch 1")
         recipe = recipe_for(replace(request, options=options | request.options), pairs.subwords.corpus(work), lengths)

@@ -45,6 +45,7 @@ def train(
     options: str = "",
     reverse_options: str | None = None,
     rounds: int | None = None,
+    captions_per_model: int | None = None,
     allow_weak_links: bool = False,
     glossary: Path | str | None = None,
     int8: bool = False,
@@ -71,6 +72,7 @@ def train(
         int8=int8,
         untranslated_target=untranslated_target or None,
         rounds=rounds,
+        captions_per_model=captions_per_model,
         reverse_options=Options.parse(reverse_options) if reverse_options else None,
         allow_weak_links=allow_weak_links,
     )
