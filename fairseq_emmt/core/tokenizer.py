@@ -108,7 +108,7 @@ class Tokenizer:
         return self.model is None and self._marks != "none" and self._kind != "lossless"
 
     def encode(self, raw: str) -> list[str]:
-        return self.segment(self.tokenize(raw)).pieces
+        return self.pieces(self.tokenize(raw))
 
     def decode(self, pieces: Sequence[str]) -> str:
         return self.detokenize(self.merge(pieces))
@@ -139,25 +139,34 @@ class Tokenizer:
         return word_spans(text, self._kind)
 
     def segment(self, text: str) -> Segmented:
-        if self.lacks_model:
-            kind = "SentencePiece model" if self._marks == "sentencepiece" else "subword-nmt codes"
-            raise InputError(f"the corpus was made from binaries, so give the {kind} that made them: --subword-model")
         pieces: list[str] = []
         numbers: list[int] = []
         first = 0
-        for chunk in _tidy(text).split():
-            own_pieces, own_numbers, words = self._chunks.get(chunk) or self._segment_chunk(chunk)
+        for own_pieces, own_numbers, words in self._segment_chunks(text):
             pieces += own_pieces
             numbers += [first + number for number in own_numbers]
             first += words
         return Segmented(pieces, numbers)
 
+    def pieces(self, text: str) -> list[str]:
+        """Those of `segment`, in half the time."""
+        return [piece for own, _, _ in self._segment_chunks(text) for piece in own]
+
     def merge(self, pieces: Sequence[str]) -> str:
-        pieces = [piece for piece in pieces if piece != "<s>"]  # as fairseq prints them
+        if "<s>" in pieces:  # as fairseq prints them
+            pieces = [piece for piece in pieces if piece != "<s>"]
         if self._marks == "sentencepiece":
+            if "<0x" not in (text := "".join(pieces)):
+                return squeeze(text.replace(SPACE, " "))
             return squeeze(b"".join(map(_bytes_of, pieces)).decode(errors="replace"))
         text = " ".join([*pieces, ""])
         return squeeze(text.replace("@@ ", "") if self._marks == "subword_nmt" else text)
+
+    def _segment_chunks(self, text: str) -> list[tuple[list[str], list[int], int]]:
+        if self.lacks_model:
+            kind = "SentencePiece model" if self._marks == "sentencepiece" else "subword-nmt codes"
+            raise InputError(f"the corpus was made from binaries, so give the {kind} that made them: --subword-model")
+        return [self._chunks.get(chunk) or self._segment_chunk(chunk) for chunk in _tidy(text).split()]
 
     def _segment_chunk(self, chunk: str) -> tuple[list[str], list[int], int]:
         """The pieces of what stands between two spaces, their word numbers, and the count of its words."""

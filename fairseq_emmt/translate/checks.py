@@ -1,6 +1,5 @@
 """Signs, in the text alone, that a model has failed. Each compares a sentence with its translation."""
 
-from collections import Counter
 from collections.abc import Callable
 
 import regex
@@ -27,9 +26,10 @@ def faults(source: str, output: str, is_foreign: Callable[[str], bool]) -> list[
     """The flags that an output earns. `is_foreign` tells a word that the target language does not have."""
     ours, theirs = words_of(source), words_of(output)
     letters = [[word for word in words if word[0].isalpha()] for words in (ours, theirs)]
-    kept = set(_COMMON_WORD.findall(source)) & set(_COMMON_WORD.findall(output))
+    kept = {word for word in set(ours).intersection(theirs) if len(word) > 3}
+    kept = kept and set(_COMMON_WORD.findall(source)) & set(_COMMON_WORD.findall(output))
     found = {
-        "repetition": _repeats(theirs) > _repeats(ours),
+        "repetition": _repeats(theirs) and not _repeats(ours),
         "untranslated": (min(map(len, letters)) > 1 and is_copy(*letters)) or any(map(is_foreign, kept)),
         "length": (len(ours) > 1 and _length(theirs) < 0.45 * _length(ours))
         or not theirs
@@ -41,7 +41,8 @@ def faults(source: str, output: str, is_foreign: Callable[[str], bool]) -> list[
 def is_strange(source: str, pieces: Callable[[str], int]) -> bool:
     """Whether the model has to spell many of the words out of scraps, as it does those that it never learnt."""
     words = [word for word in _WORD.findall(source) if len(word) > 3]
-    scraps = sum(2.5 * min(pieces(word), pieces(word.lower())) > max(len(word), 5) for word in words)
+    spelt = [word for word in words if pieces(word) > 2]
+    scraps = sum(2.5 * min(pieces(word), pieces(word.lower())) > max(len(word), 5) for word in spelt)
     return scraps > _STRANGE_SHARE * len(words)
 
 
@@ -60,4 +61,4 @@ def _repeats(words: list[str]) -> bool:
             phrase = words[start : start + size]
             if phrase == words[start + size : start + 2 * size] and (size > 1 or len(phrase[0]) > 3):
                 return True
-    return max(Counter(zip(words, words[1:], words[2:], strict=False)).values(), default=0) > 1
+    return len(set(zip(words, words[1:], words[2:], strict=False))) < len(words) - 2

@@ -14,7 +14,6 @@ from fairseq_emmt.formats.exports import SHORTLIST
 from fairseq_emmt.translate.ct2_device import ct2_fault
 from fairseq_emmt.translate.search import (
     FORCED_SENTENCES,
-    GREEDY_MARGIN,
     NO_SHORTLIST,
     REPEAT_PIECES,
     Images,
@@ -23,14 +22,11 @@ from fairseq_emmt.translate.search import (
     Search,
     choose,
     length_batches,
-    rescue,
 )
 
 logger = logging.getLogger(__name__)
 
 BATCH_SENTENCES = 32
-# CTranslate2 would rank unfinished outputs above finished ones, and drop those. This length penalty keeps them.
-_SHORTEST_FIRST = -4
 
 
 class CT2Engine:
@@ -50,12 +46,7 @@ class CT2Engine:
         self.target_ids = {piece: number for number, piece in enumerate(self.target_vocabulary)}
 
     def translate(self, sources: Sequence[Pieces], images: Images = None, repeats: bool = True) -> list[Output]:
-        found = self._decode(sources, self._search.beam, repeats=repeats)
-        if self._search.beam > 1 and repeats:
-            unlikely = [position for position, best in enumerate(found) if best.log_probability < -GREEDY_MARGIN]
-            for position, greedy in zip(unlikely, self._decode([sources[n] for n in unlikely], 1), strict=True):
-                found[position] = rescue(found[position], greedy)
-        return found
+        return self._decode(sources, self._search.beam, repeats=repeats)
 
     def scores(self, sources: Sequence[Pieces], targets: Sequence[Pieces], images: Images = None) -> list[np.ndarray]:
         forced = [[*self._prefix, *target] for target in targets]
@@ -98,7 +89,7 @@ class CT2Engine:
                 [self._prefix + (prefixes[position] if prefixes else []) for position in batch],
                 beam_size=beam,
                 num_hypotheses=beam,
-                length_penalty=_SHORTEST_FIRST,
+                length_penalty=0,  # only then does it wait for its likeliest hypothesis to end. `choose` ranks them
                 return_scores=True,
                 max_decoding_length=limit + len(self._prefix),
                 use_vmap=self._shortlist and not prefixes,
@@ -111,7 +102,7 @@ class CT2Engine:
     def _best(self, result: ctranslate2.TranslationResult, limit: int) -> Output:
         skip = len(self._prefix)
         outputs = (
-            Output(len(pieces) - skip < limit, score * (len(pieces) + 1) ** _SHORTEST_FIRST, pieces[skip:])
+            Output(len(pieces) - skip < limit, score, pieces[skip:])
             for pieces, score in zip(result.hypotheses, result.scores, strict=True)
         )
         return choose(outputs, self._search.length_penalty)

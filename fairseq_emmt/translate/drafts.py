@@ -24,6 +24,7 @@ _RIVAL_MARGIN = 3.0  # how much less likely than the best a sound output of the 
 _TITLE_WORDS = 7
 _NUMBER = regex.compile(r"\d+(?:[.,]\d+)*")
 _OPEN_END = regex.compile(rf"(?:\p{{LC}}|\p{{LC}} {MASK.pattern})$")
+_CLOSED_END = regex.compile(r"\p{P}$")
 _JOIN = "\ufffb"
 _ENDING = regex.compile(r"(?:s|st|nd|rd|th|x)\b")
 _LETTER = regex.compile(rf"[\p{{Latin}}\p{{Cyrillic}}\p{{Greek}}\d{PLACEHOLDERS}]")
@@ -124,7 +125,7 @@ class Draft:
         if self._forms:
             text = MASK.sub(lambda match: self._forms[unmask(match[0])][0], text)
         self.source = vocabulary.stored_form(text, self._setting.pretokenized)
-        self.pieces = vocabulary.tokenizer.segment(self.source).pieces
+        self.pieces = vocabulary.tokenizer.pieces(self.source)
 
     def shown(self, number: int) -> str | None:
         """What the model reads for a span, if that is no placeholder."""
@@ -230,7 +231,7 @@ class Draft:
                 text = text.translate(str.maketrans("".join(found), "".join(masks)))
                 attempt.flags += ["order"] * (spans[unmask(masks[0])].kind == "exact")
         if self._cased and attempt.output is not None:
-            if self._is_title and not regex.search(r"\p{P}$", self.text) and self.text.count(".") < text.count("."):
+            if self._is_title and not _CLOSED_END.search(self.text) and self.text.count(".") < text.count("."):
                 text = regex.sub(r"(?<![\d.])[.。]$", "", text)
             elif self.text.endswith((".", "!", "?")) and _OPEN_END.search(text):
                 text += self.text[-1]

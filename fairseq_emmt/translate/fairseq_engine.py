@@ -27,12 +27,21 @@ from fairseq_emmt.translate.search import (
     Search,
     choose,
     length_batches,
-    rescue,
 )
 
 logger = logging.getLogger(__name__)
 
 BATCH_SENTENCES = 64
+_GREEDY_MARGIN = math.log(10)
+
+
+def _rescue(best: Output, greedy: Output) -> Output:
+    """fairseq's search stops once `beam` outputs have ended, however unlikely they are.
+
+    A confident model then loses words, so the greedy output is taken if it is both longer and far likelier.
+    """
+    likelier = greedy.log_probability > best.log_probability + _GREEDY_MARGIN
+    return greedy if greedy.ended and likelier and len(greedy.pieces) > len(best.pieces) else best
 
 
 class _NoRepeats(NGramRepeatBlock):
@@ -70,7 +79,7 @@ class FairseqEngine:
             net_input = self._net_input(sources, batch, images)
             found = self._decode(net_input, self._search.beam, limit, repeats=repeats)
             if self._search.beam > 1 and repeats:
-                found = list(map(rescue, found, self._decode(net_input, 1, limit)))
+                found = list(map(_rescue, found, self._decode(net_input, 1, limit)))
             outputs.update(zip(batch, found, strict=True))
         return [outputs[position] for position in range(len(sources))]
 

@@ -16,7 +16,6 @@ MAX_THREADS = 256
 LENGTH_FACTOR, LENGTH_MARGIN = 3, 200
 _LENGTH_STEP = 32
 REPEAT_PIECES = 3
-GREEDY_MARGIN = math.log(10)
 NO_SHORTLIST = "this model has no shortlist, so all its vocabulary is searched; `emmt export --shortlist` looks for one"
 
 Pieces = list[str]
@@ -79,15 +78,6 @@ def choose(found: Iterable[Output], length_penalty: float) -> Output:
         found, key=lambda one: (not one.ended, -one.log_probability / (len(one.pieces) + 1) ** length_penalty)
     )
     return best._replace(rivals=tuple(rivals))
-
-
-def rescue(best: Output, greedy: Output) -> Output:
-    """Beam search stops once `beam` outputs have ended, however unlikely they are.
-
-    A confident model then loses words, so the greedy output is taken if it is both longer and far likelier.
-    """
-    likelier = greedy.log_probability > best.log_probability + GREEDY_MARGIN
-    return greedy if greedy.ended and likelier and len(greedy.pieces) > len(best.pieces) else best
 
 
 def output_limit(source: Pieces, model_limit: int) -> int:

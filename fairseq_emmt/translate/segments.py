@@ -1,6 +1,7 @@
 """A text as the sentences to translate, and what lies between them, which is kept as it is."""
 
 import html
+import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
@@ -17,7 +18,10 @@ MASK = regex.compile("[\U000f0000-\U0010ffff]")
 _LINE = r"[^\t\n\v\f\r\x1c-\x1e\x85\u2028\u2029]+"
 _LINES = regex.compile(_LINE)
 _WRAPPED_LINES = regex.compile(rf"{_LINE}(?:\s++(?={TAG}*\p{{Ll}}){_LINE})*")  # HTML's source wraps inside sentences
-_BULLET = r"(?:[-–—*·>]+|#{1,6}|\d{1,2}[.)](?= \p{Lu})|\d{1,2}\))(?=\s)"
+_BULLET = regex.compile(r"\s*(?:[-–—*·>]+|#{1,6}|\d{1,2}[.)](?= \p{Lu})|\d{1,2}\))(?=\s)")
+_WORDS = regex.compile(r"[^\s*\p{Cf}](?:.*[^\s*\p{Cf}])?")
+_SPACE = re.compile(r"[^\S ]")  # as `str.isspace` has it
+_MARK = regex.compile(r"[\p{P}--[\p{Pi}\p{Pf}'\"„‚]]", regex.V1)
 _ENTITY = regex.compile(r"&\w+;|&#\w+;")
 
 
@@ -84,19 +88,24 @@ class Segmenter:
 
     def _sentences(self, block: Block, spans: dict[int, Span], lines: regex.Pattern) -> Iterator[tuple[int, int]]:
         """Where each starts and ends, with the tags that it opens and closes at its edges."""
-        view = list(block.text)
-        for span in spans.values():  # so that no stop or line break inside a span counts
-            view[span.start : span.end] = ("*" if span.decorative else "X") * (span.end - span.start)
-        text = "".join(view)
+        text = block.text
+        if spans:  # so that no stop or line break inside one counts
+            view = list(text)
+            for span in spans.values():
+                view[span.start : span.end] = ("*" if span.decorative else "X") * (span.end - span.start)
+            text = "".join(view)
         for line in lines.finditer(text):
-            places = [place for place in range(*line.span()) if text[place] != TAG]
-            bullet = regex.match(rf"\s*{_BULLET}", "".join(block.text[place] for place in places[:20]))
-            places = places[bullet.end() if bullet else 0 :]
-            words = "".join(" " if text[place].isspace() else text[place] for place in places)
+            places: Sequence[int] = range(*line.span())
+            if TAG in line[0]:
+                places = [place for place in places if text[place] != TAG]
+            bullet = _BULLET.match("".join(map(block.text.__getitem__, places[:20])))
+            skip = bullet.end() if bullet else 0
+            places, words = places[skip:], _SPACE.sub(" ", line[0].replace(TAG, "")[skip:])
             for part in split_sentences(words, self._language) if self._language else [words]:
                 own, places = places[: len(part)], places[len(part) :]
-                if inner := regex.search(r"[^\s*\p{Cf}](?:.*[^\s*\p{Cf}])?", part):
-                    yield _with_tags(block, own[inner.start()], own[inner.end() - 1] + 1)
+                if inner := _WORDS.search(part):
+                    start, end = own[inner.start()], own[inner.end() - 1] + 1
+                    yield _with_tags(block, start, end) if block.closes else (start, end)
 
 
 class _Entities:
@@ -106,7 +115,7 @@ class _Entities:
         self._raw = block.raw
 
     def find(self, text: str) -> Iterator[Span]:
-        for match in regex.finditer(r"[\p{P}--[\p{Pi}\p{Pf}'\"„‚]]", text, regex.V1):
+        for match in _MARK.finditer(text):
             if len(self._raw[match.start()]) > 1:
                 yield Span(match.start(), match.end(), "exact")
 

@@ -48,7 +48,7 @@ class Vocabulary:
 
     def _count(self, word: str) -> int:
         """How many pieces a word takes. An unknown piece counts as many."""
-        return sum(1 if piece in self._known else 9 for piece in self.tokenizer.segment(word).pieces)
+        return sum(1 if piece in self._known else 9 for piece in self.tokenizer.pieces(word))
 
 
 def respell(text: str, alphabet: Container[str]) -> str:

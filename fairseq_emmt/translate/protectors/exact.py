@@ -61,16 +61,14 @@ _SYMBOL = r"[\p{S}\p{No}\p{Co}\p{Emoji_Presentation}†‡•]"
 
 
 class Patterns:
-    """Whatever matches a pattern."""
+    """Whatever matches a pattern. Most texts lack its `sign`, which is far quicker to look for."""
 
-    def __init__(self, pattern: str, decorative: bool = False) -> None:
-        self._pattern, self._decorative = regex.compile(pattern), decorative
+    def __init__(self, pattern: str, sign: str, decorative: bool = False) -> None:
+        self._pattern, self._sign, self._decorative = regex.compile(pattern), regex.compile(sign), decorative
 
     def find(self, text: str) -> Iterator[Span]:
-        return (
-            Span(match.start(), match.end(), "exact", decorative=self._decorative)
-            for match in self._pattern.finditer(text)
-        )
+        for match in self._pattern.finditer(text) if self._sign.search(text) else ():
+            yield Span(match.start(), match.end(), "exact", decorative=self._decorative)
 
 
 class Literals:
@@ -93,10 +91,11 @@ class Literals:
             )
 
 
-CODES = Patterns(rf"(?<!{_ALNUM})(?=[\w+(-]{{0,40}}[\d_])(?:{'|'.join(_CODES)})")
-OTHER_DIGITS = Patterns(rf"(?<!{_ALNUM})\p{{Latin}}*+\d{_ALNUM}*+(?:[-/.:,]\d{_ALNUM}*+)*+")
+CODES = Patterns(rf"(?<!{_ALNUM})(?=[\w+(-]{{0,40}}[\d_])(?:{'|'.join(_CODES)})", r"[\d_]")
+OTHER_DIGITS = Patterns(rf"(?<!{_ALNUM})\p{{Latin}}*+\d{_ALNUM}*+(?:[-/.:,]\d{_ALNUM}*+)*+", r"\d")
 SYMBOLS = Patterns(
     rf"(?![`´^]){_SYMBOL}(?:{_SYMBOL}|[\u200d\ufe0f\u20e3\U000e0020-\U000e007f])*+",
+    sign=r"[^A-Za-z ,.]",
     decorative=True,
 )
 
