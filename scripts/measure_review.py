@@ -47,7 +47,7 @@ def main(path, valid, far=None):
     pairs = [(pair.source, pair.target) for pair in read_pairs(CaptionFiles.find(Path(valid), LANGS), LANGS)]
 
     def run(texts, glossary=None):
-        return Translator(model, Search(), glossary=glossary).run(map(Request, texts))
+        return Translator(model, glossary=glossary).run(map(Request, texts))
 
     def score(metric, results, numbers):
         return metric([results[n].translation for n in numbers], [[pairs[n][1] for n in numbers]]).score

@@ -8,7 +8,7 @@ from fairseq_emmt import Translator
 from fairseq_emmt.core.tokenizer import Tokenizer
 from fairseq_emmt.translate.models import Model
 from fairseq_emmt.translate.requests import Request
-from fairseq_emmt.translate.search import Output, Search
+from fairseq_emmt.translate.search import Output
 
 SETTINGS = {"tokenizer": "lossless", "lowercase": False, "subwords": "sentencepiece"}
 ALPHABET = set(string.ascii_letters + string.digits + string.punctuation + "äöüÜßé€°−。") - set("<{}")
@@ -52,7 +52,7 @@ def scripted(answer=(), langs=("en", "de"), carrying="public", lexicon=(), **opt
     """A function from a text to its result, with the `translator` and its `engine`."""
     tokenizers = [Tokenizer(lang, SETTINGS) for lang in langs]
     engine = Engine(answer or {}, tokenizers, dict(lexicon))
-    translator = Translator(Model(engine, tokenizers, (1024, 1024), carrying), Search(), **options)
+    translator = Translator(Model(engine, tokenizers, (1024, 1024), carrying), **options)
     translator._decoder._setting.vocabulary._known = EveryWord()
 
     def translate(text, format="auto"):

@@ -1,6 +1,6 @@
 """`emmt export`."""
 
-from argparse import BooleanOptionalAction, Namespace
+from argparse import Namespace
 from typing import Any
 
 from fairseq_emmt.cli.fusion import add_plugin_option, load_given_plugin
@@ -16,7 +16,7 @@ def add_commands(commands: Any) -> None:
         "write a translator as a stock fairseq checkpoint and a CTranslate2 model",
         "export checkpoints/checkpoint_best.pt -o model",
         "export runs/experiment/emmt/seed1 -o model",
-        "export model -o small --int8",
+        "export model -o server --int8 --slim",
     )
     add = parser.add_argument
     add("checkpoint", metavar="CHECKPOINT_OR_RUN", help="or a public model, or an export")
@@ -26,7 +26,9 @@ def add_commands(commands: Any) -> None:
     add_plugin_option(parser)
     add("--glossary", metavar="FILE", help="a table of terms, which the export then always uses")
     add("--int8", action="store_true", help="quantise the CTranslate2 weights: smaller, often faster, a little worse")
-    add("--shortlist", action=BooleanOptionalAction, help="also choose a vocabulary for `translate --shortlist`")
+    add("--slim", action="store_true", help="write only what a server needs, which cannot be trained or exported again")
+    add("--beam", type=int, metavar="N", help="the export's default when it translates")
+    add("--shortlist", action="store_true", help="also choose a vocabulary for `translate --shortlist`")
     add("--overwrite", action="store_true", help="replace another export in MODEL")
 
 
@@ -34,11 +36,10 @@ def _export(args: Namespace) -> None:
     from fairseq_emmt.export.folder import export_model
 
     load_given_plugin(args)
-    options = given(args, *"source_lang target_lang corpus subword_model glossary int8 shortlist overwrite".split())
-    meta = export_model(args.checkpoint, args.output, **options).meta
-    parts = [
-        "a folder of transformers" if meta["architecture"] == "transformers" else f"fairseq's {meta['architecture']}"
-    ]
+    names = "source_lang target_lang corpus subword_model glossary int8 slim beam shortlist overwrite"
+    meta = (export := export_model(args.checkpoint, args.output, **given(args, *names.split()))).meta
+    whole = "a folder of transformers" if export.is_public else f"fairseq's {meta['architecture']}"
+    parts = [] if export.is_slim else [whole]
     if converted := meta["ctranslate2"]:
         parts.append(f"CTranslate2 in {converted['weights']}{' with a shortlist' if converted['shortlist'] else ''}")
     print(f"{args.output}: {meta['source_lang']} to {meta['target_lang']}, as {' and as '.join(parts)}")

@@ -2,7 +2,7 @@
 
 import logging
 import sys
-from argparse import ArgumentParser, BooleanOptionalAction, Namespace
+from argparse import ArgumentParser, Namespace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -59,7 +59,7 @@ def add_commands(commands: Any) -> None:
     add("--images", type=Path, metavar="LIST", help="for --rerank or a fusion model: a file name or `-` for each line")
     add("--image-dir", type=Path, metavar="DIR", help="where those files are (default: beside the list)")
     add_rerank_options(parser)
-    add("--shortlist", action=BooleanOptionalAction, help="faster, but a line's translation depends on its neighbours")
+    add("--shortlist", action="store_true", help="faster, but a line's translation depends on its neighbours")
     add_table_options(parser)
 
 
@@ -71,9 +71,9 @@ def add_translator_options(parser: ArgumentParser) -> None:
     add_plugin_option(parser)
     add("--glossary", action="append", metavar="FILE", help="a table of terms; an empty translation keeps the term")
     add("--memory", action="append", metavar="DATA", help="approved translations, which are used as they are")
-    add("--beam", type=int, metavar="N", help="default: 5")
+    add("--beam", type=int, metavar="N", help="default: the export's own, or else 5")
     add("--length-penalty", "--lenpen", type=float, metavar="X", help="above 1 favours longer output (default: 1)")
-    add("--threads", type=int, metavar="N", help="default: 1 for CTranslate2, and torch's own for fairseq")
+    add("--threads", type=int, metavar="N", help="default: all cores, or OMP_NUM_THREADS")
     add_device_option(parser, "cpu")
 
 

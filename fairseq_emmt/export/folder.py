@@ -11,13 +11,14 @@ from typing import Any
 from fairseq_emmt.core.tokenizer import model_file
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.export.requirements import write_requirements
-from fairseq_emmt.formats.exports import CTRANSLATE2, GLOSSARY, META, TRANSFORMERS, Export, exported_files
+from fairseq_emmt.formats.exports import CTRANSLATE2, FOR_TORCH, GLOSSARY, META, TRANSFORMERS, Export, exported_files
 from fairseq_emmt.formats.files import hash_file, hash_value, move_folder, work_folder, write_lines
 from fairseq_emmt.formats.meta import write_meta
 from fairseq_emmt.formats.steps import up_to_date
 from fairseq_emmt.translate.locate import find_checkpoint
 from fairseq_emmt.translate.models import check_languages, is_public, open_trained
 from fairseq_emmt.translate.protectors.terms import read_terms
+from fairseq_emmt.translate.search import Search
 
 logger = logging.getLogger(__name__)
 
@@ -32,23 +33,33 @@ def export_model(
     subword_model: Path | str | None = None,
     glossary: Path | str | None = None,
     int8: bool = False,
+    int8_pairs: Sequence[tuple[str, str]] = (),
+    beam: int | None = None,
+    slim: bool = False,
     shortlist: bool = False,
     overwrite: bool = False,
 ) -> Export:
     """Export a checkpoint, a run folder, a public model or an export.
 
     The first four options are as for `Translator.load`. `glossary` is a table of terms, or an export whose own are
-    taken. They travel with the model, in place of any that it had.
+    taken. They travel with the model, in place of any that it had. With `int8_pairs`, which are held out and as a
+    corpus stores them, `int8` is taken only if it scores them about as well as float32. `beam` becomes the export's
+    default. A `slim` export has only what a server needs.
     """
     langs, root, path = (source_lang, target_lang), Path(output), Path(checkpoint)
     if (earlier := Export.find(path)) and subword_model is not None:
         raise InputError(f"{path} is an export, which needs no --subword-model")
     if not (earlier or is_public(path, langs)):
         path = find_checkpoint(path)
+    if beam is not None:
+        Search(beam)  # refuses a bad one
+    if earlier:
+        beam, int8 = beam or earlier.beam, int8 or (slim and earlier.is_int8)
     origin = model_identity(path, langs)
     subwords = None if subword_model is None else hash_file(Path(subword_model))
-    request = {"checkpoint": origin, "subword_model": subwords, "int8": int8, "shortlist": shortlist}
+    request: dict[str, Any] = {"checkpoint": origin, "subword_model": subwords, "int8": int8, "shortlist": shortlist}
     request |= {} if glossary is None else {"glossary": model_identity(Path(glossary), langs)}
+    request |= {name: value for name, value in {"beam": beam, "slim": slim}.items() if value}
     if (root / META).is_file() and not overwrite:
         return _same_export(root, request)
     refuse_other_files(root, [path, subword_model, glossary])
@@ -69,7 +80,9 @@ def export_model(
             dictionary.save(str(folder / f"dict.{lang}.txt"))
         if (source := trained.tokenizers[0]).model is not None:
             (folder / str(model_file(source.settings))).write_bytes(source.model)
-        architecture, converted = write_models(trained, folder, int8, shortlist)
+        architecture, converted = write_models(trained, folder, int8, shortlist, int8_pairs)
+        if slim:
+            _slim_down(folder, converted is not None)
         write_requirements(folder, {"languages": languages, "ctranslate2": converted})
         if terms:
             write_lines(folder / GLOSSARY, [json.dumps(terms, ensure_ascii=False)])
@@ -82,6 +95,7 @@ def export_model(
             "max_positions": trained.max_positions,
             "ctranslate2": converted,
             "carrying": trained.carrying,
+            **({"beam": beam} if beam else {}),
             "request": request,
             "files": {file.relative_to(folder).as_posix(): hash_file(file) for file in files},
         }
@@ -92,6 +106,14 @@ def export_model(
         refuse_other_files(root, [])  # again, since exporting takes a while
         move_folder(folder, target)
     return Export.open(root)
+
+
+def _slim_down(folder: Path, converted: bool) -> None:
+    if not converted:
+        raise InputError("--slim needs CTranslate2, which cannot run this model")
+    for path in folder.iterdir():
+        if path.name.startswith(FOR_TORCH):
+            shutil.rmtree(path) if path.is_dir() else path.unlink()
 
 
 def glossary_terms(path: Path | str, langs: tuple[str, str]) -> list[tuple[str, str]]:

@@ -18,10 +18,10 @@ TRANSFORMERS = "transformers"
 GLOSSARY = "glossary.json"
 REQUIREMENTS = "requirements.txt"
 SHORTLIST = "vmap.txt"  # inside CTRANSLATE2
+FOR_TORCH = (CHECKPOINT, TRANSFORMERS, "dict.")  # how the names begin that CTranslate2 does without
 SUBWORD_FILES = {"sentencepiece": "spm.model", "subword_nmt": "bpe.codes", "pretrained": "tokenizer.zip"}
 
 _CONVERTED = ("model.bin", "config.json", SHORTLIST, *(f"{s}_vocabulary.json" for s in ("shared", "source", "target")))
-_DERIVED = (CTRANSLATE2, REQUIREMENTS)
 _KEYS = ("source_lang", "target_lang", "languages", "max_positions", "ctranslate2", "request", "files")
 
 
@@ -52,9 +52,23 @@ class Export:
         """Whether its weights are a folder of transformers, and not a `model.pt`."""
         return self.meta.get("architecture") == TRANSFORMERS
 
+    @property
+    def beam(self) -> int | None:
+        return self.meta.get("beam")
+
+    @property
+    def is_int8(self) -> bool:
+        return (self.meta["ctranslate2"] or {}).get("weights") == "int8"
+
+    @property
+    def is_slim(self) -> bool:
+        """Whether it has only what a server needs."""
+        return bool(self.meta["request"].get("slim"))
+
     def identity(self) -> str:
         """A hash of the model, wherever it lies and however it was converted."""
-        files = {name: sha256 for name, sha256 in self.meta["files"].items() if not name.startswith(_DERIVED)}
+        derived = REQUIREMENTS if self.is_slim else (CTRANSLATE2, REQUIREMENTS)
+        files = {name: sha256 for name, sha256 in self.meta["files"].items() if not name.startswith(derived)}
         return hash_value([files, self.languages, self.meta["languages"], self.meta.get("carrying")])
 
     def tokenizer_states(self) -> list[dict[str, Any]]:
@@ -73,6 +87,8 @@ class Export:
 
     def checked(self, name: str) -> Path:
         """The path of a file or a folder of the export, provided that it is unchanged."""
+        if self.is_slim and name.startswith(FOR_TORCH):
+            raise InputError(f"{self.root} was exported with --slim, and can only translate; give the whole export")
         for file, sha256 in self.meta["files"].items():
             if name in (file, file.split("/")[0]) and not matches(self.root / file, sha256):
                 raise InputError(

@@ -31,7 +31,7 @@ from fairseq_emmt.prepare.wrong_language import refuse_wrong_languages
 logger = logging.getLogger(__name__)
 
 _TEXTS, _LENGTHS = "texts.json", "lengths.npy"
-_LOSSLESS = {"tokenizer": "lossless", "lowercase": False, "subwords": "sentencepiece"}
+LOSSLESS = {"tokenizer": "lossless", "lowercase": False, "subwords": "sentencepiece"}
 
 
 @dataclass(frozen=True)
@@ -68,7 +68,7 @@ class ReadCaptions(Stage):
 
     def make(self, folder: Path, work: Work) -> Any:
         check_languages(langs := self.request.langs)
-        real, valid = self._pairs("train", work), self._pairs("valid", work)
+        real, valid = self.pairs("train", work), self.pairs("valid", work)
         texts = Texts({}, {}, *(_by_language(pairs, langs) for pairs in (real, valid)))
         left_out = Counter[str](work.result(self.read)["left_out"] if self.read else {})
         for split, lang in zip(UNTRANSLATED, langs, strict=True):
@@ -81,7 +81,7 @@ class ReadCaptions(Stage):
         content = hash_value([texts.captions, texts.images, texts.real])
         return {"left_out": left_out, "overlap": _overlap(texts), "hash": content}
 
-    def _pairs(self, split: str, work: Work) -> list[Pair]:
+    def pairs(self, split: str, work: Work) -> list[Pair]:
         request, langs = self.request, self.request.langs
         if self.read:
             corpus = self.read.corpus(work)
@@ -142,7 +142,7 @@ class ChooseSubwords(Read):
         pretrained, langs = self.request.pretrained, self.request.langs
         if pretrained is None:
             spec = sizing.subwords_of_captions([text for own in training.values() for text in own])
-            return Vocabulary.learn(dict.fromkeys(langs, _LOSSLESS), training, spec)
+            return Vocabulary.learn(dict.fromkeys(langs, LOSSLESS), training, spec)
         from fairseq_emmt.pretrained.public import PublicModel
 
         own = own_vocabulary(pretrained, langs)

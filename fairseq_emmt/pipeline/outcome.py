@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import Any
 
-from fairseq_emmt.pipeline.plan import Plan, SyntheticPlan
+from fairseq_emmt.pipeline.plan import Plan, StudentPlan, SyntheticPlan
 from fairseq_emmt.pipeline.run import Work
 from fairseq_emmt.pipeline.synthetic import MakePairs
 from fairseq_emmt.translate.requests import Request
@@ -45,8 +45,20 @@ class SyntheticOutcome(Outcome):
     models: list[dict[str, Any]] = field(default_factory=list)
 
 
+@dataclass(frozen=True)
+class StudentOutcome(Outcome):
+    """Of `--teacher`. Its scores and the student's also have a `speed` in sentences a second, and a size in `bytes`.
+
+    `taught` of the `pairs` are the teacher's. Without real `references`, its translations are held out as those.
+    """
+
+    teacher: dict[str, Any] = field(default_factory=dict)
+    taught: int = 0
+    references: bool = True
+
+
 def stored_outcome(record: dict[str, Any]) -> Outcome:
-    kind = SyntheticOutcome if "models" in record else Outcome
+    kind = SyntheticOutcome if "models" in record else StudentOutcome if "teacher" in record else Outcome
     return kind(**{key: value for key, value in record.items() if key != "settings"})
 
 
@@ -68,7 +80,18 @@ def gather_outcome(plan: Plan, work: Work) -> Outcome:
         overlap=read["overlap"],
         precision=work.result(plan.fit)["precision"],
     )
+    if isinstance(plan, StudentPlan):
+        return _beside_teacher(outcome, plan, work)
     return _with_evidence(outcome, plan, work) if isinstance(plan, SyntheticPlan) else outcome
+
+
+def _beside_teacher(outcome: Outcome, plan: StudentPlan, work: Work) -> StudentOutcome:
+    fields, pairs = dict[str, Any](vars(outcome)), work.result(plan.teaching[1])
+    for name, stage in {"after": plan.scores["after"], "teacher": plan.teacher_score}.items():
+        result = work.result(stage)
+        fields[name] = result["scores"] | {key: result[key] for key in ("speed", "bytes")}
+    fields["left_out"] = outcome.left_out | pairs["left_out"]
+    return StudentOutcome(**fields, taught=pairs["taught"], references=pairs["references"])
 
 
 def _with_evidence(outcome: Outcome, plan: SyntheticPlan, work: Work) -> SyntheticOutcome:

@@ -4,6 +4,7 @@ from dataclasses import dataclass, replace
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.columns import check_files
+from fairseq_emmt.pipeline import sizing
 from fairseq_emmt.pipeline.captions import ChooseSubwords, ReadCaptions
 from fairseq_emmt.pipeline.export import ExportModel
 from fairseq_emmt.pipeline.fit import Fit
@@ -14,6 +15,7 @@ from fairseq_emmt.pipeline.read import Read
 from fairseq_emmt.pipeline.request import Request
 from fairseq_emmt.pipeline.run import Stage
 from fairseq_emmt.pipeline.score import Score
+from fairseq_emmt.pipeline.student import FitStudent, ScoreTeacher, TaughtPairs, Teach
 from fairseq_emmt.pipeline.synthetic import FitPairs, MakePairs
 from fairseq_emmt.training.options import Options
 
@@ -47,15 +49,26 @@ class SyntheticPlan(Plan):
     reverse_score: Score | None
 
 
+@dataclass(frozen=True)
+class StudentPlan(Plan):
+    """For `--teacher`. The `teaching` comes before the `stages`, which cannot be sized until it is done."""
+
+    read: ReadCaptions
+    teaching: tuple[Teach, TaughtPairs]
+    teacher_score: ScoreTeacher
+
+
 def make_plan(request: Request) -> Plan:
     """It reads no file."""
     _check(request)
     if request.untranslated_target is not None:
         return _synthetic_plan(request)
+    if request.teacher is not None:
+        return _student_plan(request)
     read = Read(request)
     objects = FindObjects(request, read) if request.images is not None or request.untranslated is not None else None
     fit = Fit(request, read, objects)
-    exports = _exports(request, fit)
+    exports = _exports(request, fit, read)
     scores = {moment: Score(request, read, export) for moment, export in exports.items()}
     # A starting model that cannot be exported is refused before the hours of training.
     stages = _present(exports.get("before"), objects, fit, exports["after"], *scores.values())
@@ -83,13 +96,14 @@ def _synthetic_plan(request: Request) -> SyntheticPlan:
         fits.append(FitPairs(asked, pairs, None, start, last_round=number >= count - 1))
         teacher = ExportModel(asked, fits[-1], True) if number < count else None
         models += _present(pairs, fits[-1], teacher)
-    reverse = ExportModel(replace(backward, int8=request.int8), fits[-2], True)
+    scored = read is not None or request.valid is not None
+    reverse = ExportModel(replace(backward, int8=request.int8), fits[-2], True, own if scored else None)
     if read:
         pairs = MakePairs(request, subwords, None, None, count + 1, real_only=True)
         fits.append(FitPairs(request, pairs, None, fits[-1], last_round=True))
         models += [pairs, fits[-1]]
 
-    exports, scored = _exports(request, fits[-1]), read is not None or request.valid is not None
+    exports = _exports(request, fits[-1], subwords if scored else None)
     scores = {moment: Score(request, subwords, export) for moment, export in exports.items() if scored}
     reverse_score = Score(backward, own, reverse) if scored else None
     early, late = (None, links) if photos else (links, None)  # comparing photos is slow, and the lexicon waits for it
@@ -99,9 +113,19 @@ def _synthetic_plan(request: Request) -> SyntheticPlan:
     return SyntheticPlan(first, stages, captions, fits[-1], exports, scores, links, reverse, reverse_score)
 
 
-def _exports(request: Request, fit: Fit) -> dict[str, ExportModel]:
-    moments = ("before", "after") if request.pretrained else ("after",)
-    return {moment: ExportModel(request, fit, trained=moment == "after") for moment in moments}
+def _student_plan(request: Request) -> StudentPlan:
+    read = Read(replace(request, untranslated=None)) if request.data is not None else None
+    teach = Teach(request, captions := ReadCaptions(request, read))
+    fit = FitStudent(request, pairs := TaughtPairs(request, teach), None)
+    export = ExportModel(request, fit, True, pairs, sizing.STUDENT_BEAM)
+    score, teacher_score = Score(request, pairs, export), ScoreTeacher(request, pairs)
+    first, stages = _present(read, captions), (fit, export, score, teacher_score)
+    return StudentPlan(first, stages, captions, fit, {"after": export}, {"after": score}, (teach, pairs), teacher_score)
+
+
+def _exports(request: Request, fit: Fit, held_out: Read | None) -> dict[str, ExportModel]:
+    before = {"before": ExportModel(request, fit, False)} if request.pretrained else {}
+    return before | {"after": ExportModel(request, fit, True, held_out)}
 
 
 def _present(*stages: Stage | None) -> tuple[Stage, ...]:
@@ -111,10 +135,17 @@ def _present(*stages: Stage | None) -> tuple[Stage, ...]:
 def _check(request: Request) -> None:
     pairs, synthetic = request.data is not None, request.untranslated_target is not None
     both, drawn = synthetic and request.untranslated is not None, request.captions_per_model
+    taught = request.teacher is not None
     faults = {
+        "--teacher needs --untranslated, which is the text that it translates": taught and request.untranslated is None,
+        "a student starts from nothing, so --teacher goes with neither --pretrained nor --untranslated-target": (
+            taught and (request.pretrained or synthetic)
+        ),
+        "--teacher-beam and --rerank need --teacher": not taught
+        and (request.teacher_beam is not None or request.rerank),
         "give either --valid DATA or --holdout N": request.valid is not None and request.holdout is not None,
         "give DATA, which is a table of pairs, or captions in each language that name their images, with "
-        "--untranslated and --untranslated-target": not (pairs or both),
+        "--untranslated and --untranslated-target": not (pairs or both or taught),
         "--holdout takes pairs from DATA; without those, give --valid": not pairs and request.holdout is not None,
         "without DATA, --pretrained needs --valid, which alone can show that training did the model no harm": (
             request.pretrained and not pairs and request.valid is None

@@ -1,6 +1,7 @@
 """The first stage: the user's files as a corpus, with the held-out pairs set aside."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -23,6 +24,10 @@ class Read(Stage):
     def corpus(self, work: Work) -> Corpus:
         return Corpus.open(work.folder(self))
 
+    def valid(self, work: Work, langs: Sequence[str]) -> list[list[str]]:
+        """The held-out sources, and their references."""
+        return [self.corpus(work).sentences("valid", lang) for lang in langs]
+
     def inputs(self, work: Work) -> Any:
         # The corpus records where a public model lies, so that counts as well as its content.
         place = self.request.pretrained and str(Path(self.request.pretrained).resolve())
@@ -44,9 +49,9 @@ class Read(Stage):
         options |= self._options()
         announce("emmt prepare corpus", source_lang=source, target_lang=target, **options)
         corpus = prepare(folder, source, target, **options)
-        if request.images is None and request.untranslated_target is None and any(corpus.images("train")):
+        if not (request.images or request.untranslated_target or request.teacher) and any(corpus.images("train")):
             logger.warning("the table names images, and without --images the model learns from the text alone")
-        if not request.pretrained:
+        if not (request.pretrained or request.teacher):
             logger.warning("training from nothing; a public model, with --pretrained NAME, will probably do better")
         kept = sum(corpus.manifest["splits"][split]["captions"] for split in ("train", "valid"))
         dropped = sum(request.counts.values()) - kept

@@ -41,6 +41,13 @@ def choose_recipe(request: Request, root: Path, pictured: bool) -> Recipe:
     return recipe_for(request, corpus := Corpus.open(root), training_lengths(corpus), pictured)
 
 
+def refuse_options(request: Request) -> None:
+    """Before there is a corpus: refuse what fairseq-train would not take for a model from nothing."""
+    register()
+    own = request.options.without(*_OURS)
+    _parsed(sizing.from_nothing(sizing.Amount(1, 1), own), own, Path("corpus"))
+
+
 def training_lengths(corpus: Corpus) -> np.ndarray:
     from fairseq.data.indexed_dataset import MMapIndexedDataset
 
@@ -61,11 +68,15 @@ def recipe_for(request: Request, corpus: Corpus, lengths: np.ndarray, pictured: 
         chosen |= Options.parse("--translation-ratio 1")
     if "--stop-min-lr" in own:  # after which fairseq does not save
         own = own.without("--save-interval")
+    options, args = _parsed(chosen, own, corpus.root)
+    return Recipe(options, args, amount, lengths, weights or _count_weights(args, corpus))
+
+
+def _parsed(chosen: Options, own: Options, corpus: Path) -> tuple[Options, Namespace]:
     # Another optimiser, schedule or architecture lacks some of the options that were chosen.
     options = _QUIET | chosen.without(*not_taken(chosen | own, Path.cwd())) | own
     with quietly_in(Path.cwd()):
-        args = parse(train_arguments(corpus.root / "bin", options), training=True)
-    return Recipe(options, args, amount, lengths, weights or _count_weights(args, corpus))
+        return options, parse(train_arguments(corpus / "bin", options), training=True)
 
 
 def _for_start(request: Request, corpus: Corpus, amount: sizing.Amount, own: Options) -> tuple[Options, int | None]:

@@ -14,6 +14,7 @@ from fairseq_emmt.formats.files import hash_file, hash_value
 from fairseq_emmt.prepare.captions import CaptionFiles, Pair, read_pairs, read_raw_pairs
 from fairseq_emmt.prepare.images import ImageFolder
 from fairseq_emmt.training.options import Options
+from fairseq_emmt.translate.models import model_hash
 
 UNTRANSLATED = ("untranslated", "untranslated target")  # the captions of each language
 _READING = "--init-from --finetune-from-model --restore-file --encoder-embed-path --decoder-embed-path".split()
@@ -35,12 +36,15 @@ class Request:
     allow_missing_images: bool = False
     options: Options = Options()
     glossary: Path | str | None = None
-    int8: bool = False
+    int8: bool | None = None
     untranslated_target: Path | str | None = None
     rounds: int | None = None
     captions_per_model: int | None = None
     reverse_options: Options | None = None
     allow_weak_links: bool = False
+    teacher: str | None = None
+    teacher_beam: int | None = None
+    rerank: bool = False
 
     @cached_property
     def files(self) -> dict[str, CaptionFiles]:
@@ -82,36 +86,43 @@ class Request:
         return hash_value([hash_file(path) for path in sorted(Path(self.pretrained).glob("*")) if path.is_file()])[:16]
 
     @cached_property
+    def teaching(self) -> list[Any] | None:
+        """All that decides what the teacher says."""
+        return [model_hash(Path(self.teacher))[:16], self.teacher_beam, self.rerank] if self.teacher else None
+
+    @cached_property
     def terms(self) -> str | None:
         """A hash of the glossary's terms."""
         return None if self.glossary is None else hash_value(glossary_terms(self.glossary, self.langs))[:16]
 
     def settings(self) -> dict[str, Any]:
         """An export that records these is up to date."""
-        synthetic = {
+        optional = {
+            "teacher": self.teaching,
             "untranslated target": self.hashes.get("untranslated target"),
             "rounds": self.rounds,
             "captions per model": self.captions_per_model,
             "reverse options": self.reverse_options and str(self.reverse_options),
             "allow_weak_links": self.allow_weak_links,
         }
-        return {name: value for name, value in synthetic.items() if value} | {
+        return {name: value for name, value in optional.items() if value} | {
             "holdout": self.holdout,
             "columns": list(self.columns) or None,
             "drop_bad_pairs": self.drop_bad_pairs,
             "languages": list(self.langs),
             "pretrained": self.start,
-            "images": self._images_hash(),
+            "images": self.images_hash,
             "options": str(self.options),
             "files in the options": named_files(self.options) or None,
             "data": [sha256 for hashes in self.hashes.values() for sha256 in hashes],
             "validation pairs": self.counts.get("valid"),
             "untranslated": self.hashes.get("untranslated"),
             "glossary": self.terms,
-            "int8": self.int8 or None,
+            "int8": self.int8,
         }
 
-    def _images_hash(self) -> str | None:
+    @cached_property
+    def images_hash(self) -> str | None:
         """Of those that the captions name, so that another file in their folder changes nothing."""
         if self.images is None:
             return None

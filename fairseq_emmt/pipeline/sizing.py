@@ -11,6 +11,7 @@ from fairseq_emmt.training.options import Options
 _COMMON = "--task emmt_multitask --augment --criterion label_smoothed_cross_entropy --lr-scheduler linear_epochs"
 # From this many pairs on: layers, width, dropout, and tokens a batch.
 _SCRATCH = {0: (2, 128, 0.25, 1000), 10_000: (4, 128, 0.15, 2000), 100_000: (4, 256, 0.1, 4000)}
+STUDENT_BEAM = 1
 LAST_ON_REAL_PAIRS = Options.parse("--max-epoch 4 --lr 0.001")
 
 
@@ -54,6 +55,20 @@ def for_synthetic(amount: Amount, share: float) -> Options:
     epochs = round(min(30, max(1, 4 * (17_500 * share / amount.pairs) ** 0.5)))
     batch = max(250, amount.longest, min(1000 if amount.pairs < 50_000 else 2500, amount.tokens // 20))
     return Options.parse(f"--max-epoch {epochs} --max-tokens {batch} --dropout 0.1")
+
+
+def subwords_of_student(pairs: int) -> str:
+    """Few, since the output layer is most of a shallow decoder."""
+    return f"bpe:{min(8000, int(subwords(pairs).partition(':')[2]))}"
+
+
+def for_student(amount: Amount) -> Options:
+    """The decoder runs once a word and the encoder once a sentence, so the depth goes there (Kasai et al. 2021)."""
+    epochs = round(min(40, max(4, 8 * (60_000 / amount.pairs) ** 0.35)))
+    return Options.parse(
+        "--encoder-layers 3 --decoder-layers 1 --encoder-embed-dim 192 --encoder-ffn-embed-dim 512 --dropout 0.1 "
+        f"--max-epoch {epochs}"
+    )
 
 
 def from_nothing(amount: Amount, own: Options) -> Options:

@@ -19,7 +19,7 @@ from fairseq_emmt.formats.steps import up_to_date
 from fairseq_emmt.formats.tables import write_table
 from fairseq_emmt.pipeline.export import ExportModel
 from fairseq_emmt.pipeline.outcome import Outcome, gather_outcome, stored_outcome
-from fairseq_emmt.pipeline.plan import Plan, SyntheticPlan, make_plan
+from fairseq_emmt.pipeline.plan import Plan, StudentPlan, SyntheticPlan, make_plan
 from fairseq_emmt.pipeline.request import Request
 from fairseq_emmt.pipeline.run import Work
 from fairseq_emmt.training.options import Options
@@ -47,14 +47,18 @@ def train(
     rounds: int | None = None,
     captions_per_model: int | None = None,
     allow_weak_links: bool = False,
+    teacher: Path | str | None = None,
+    teacher_beam: int | None = None,
+    rerank: bool = False,
     glossary: Path | str | None = None,
-    int8: bool = False,
+    int8: bool | None = None,
     overwrite: bool = False,
 ) -> Outcome:
     """Make the export `output`. `data` is as for `prepare`, and `options` go over those chosen for fairseq-train.
 
-    `pretrained` is a public model or an export. `glossary` and `int8` are as for `export_model`.
-    With `untranslated_target` it also writes what `beside` names, and `data` may be None.
+    `pretrained` is a public model or an export. `teacher` is whatever `Translator.load` opens. `int8` is by default
+    taken if the held-out pairs show no loss. With `untranslated_target` it also writes what `beside` names. With
+    that or a `teacher`, `data` may be None.
     """
     request = Request(
         data,
@@ -75,6 +79,9 @@ def train(
         captions_per_model=captions_per_model,
         reverse_options=Options.parse(reverse_options) if reverse_options else None,
         allow_weak_links=allow_weak_links,
+        teacher=str(teacher) if teacher else None,
+        teacher_beam=teacher_beam,
+        rerank=rerank,
     )
     root, plan, settings = Path(output), make_plan(request), request.settings()
     target = root.resolve()
@@ -85,6 +92,8 @@ def train(
             with work_area(area):
                 pass
         return outcome
+    if request.teacher and Path(request.teacher).resolve() in (target, *target.glob("*")):
+        raise InputError(f"the student would replace its teacher in {root}; choose another folder")
     refuse_other_files(root, request.paths)
     best_device()  # refuses a GPU that cannot work now, or hides it from the trainer
 
@@ -158,15 +167,18 @@ def _finished(root: Path, settings: dict[str, Any], overwrite: bool) -> Outcome 
 
 
 def _run(plan: Plan, work: Work) -> None:
-    earlier = set(work.root.iterdir())
+    earlier, teaching = set(work.root.iterdir()), plan.teaching if isinstance(plan, StudentPlan) else ()
     try:
         work.run(plan.first)
-        work.check(plan.stages)
+        work.check(teaching or plan.stages)
     except InputError:  # nothing slow has been done, so a refused command leaves things as it found them
         for folder in set(work.root.iterdir()) - earlier:
             shutil.rmtree(folder)
         raise
     try:
+        if teaching:
+            work.run(teaching)
+            work.check(plan.stages)
         work.run(plan.stages)
     except (InputError, OSError):
         logger.warning(f"the work so far is kept in {work.root}, and is used again wherever it still fits")

@@ -2,6 +2,7 @@
 
 import json
 import logging
+import os
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,14 @@ from fairseq_emmt.translate.search import (
 logger = logging.getLogger(__name__)
 
 BATCH_SENTENCES = 32
+_MOST_THREADS = 16  # by default. Python's share of the work leaves more of them idle
+
+
+def _cores() -> int:
+    """Those that this process may use, or OMP_NUM_THREADS, as for training."""
+    if (given := os.environ.get("OMP_NUM_THREADS", "")).isdecimal():
+        return max(1, int(given))
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
 class CT2Engine:
@@ -34,8 +43,9 @@ class CT2Engine:
         """`frame` has the pieces `before` and `after` each source, and the `prefix` of each output."""
         self._before, self._after, self._prefix = ((frame or {}).get(key, []) for key in ("before", "after", "prefix"))
         device = choose_device(search.device, ct2_fault)
+        threads = search.threads or (min(_cores(), _MOST_THREADS) if device == "cpu" else 1)
         # These models are too small to share between threads, so each thread takes batches of its own.
-        self._model = ctranslate2.Translator(str(folder), device, inter_threads=search.threads or 1, intra_threads=1)
+        self._model = ctranslate2.Translator(str(folder), device, inter_threads=threads, intra_threads=1)
         self._max_length, self._search = max_length, search
         self._shortlist = search.shortlist and (folder / SHORTLIST).is_file()
         if search.shortlist and not self._shortlist:

@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 
 from fairseq_emmt.core.tokenizer import Tokenizer
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.formats.exports import CHECKPOINT, CTRANSLATE2, META, Export
+from fairseq_emmt.formats.exports import CHECKPOINT, CTRANSLATE2, FOR_TORCH, META, Export
+from fairseq_emmt.formats.files import hash_file, hash_value
+from fairseq_emmt.translate.locate import find_checkpoint
 from fairseq_emmt.translate.search import Engine, Search
 
 
@@ -26,6 +28,22 @@ class Model(NamedTuple):
 def is_public(path: Path, langs: Sequence[str | None]) -> bool:
     """A name that is no file counts as a hub's only if a language is given, so that a misspelt path is refused."""
     return (path / "config.json").is_file() or (any(langs) and not path.exists() and os.pathsep not in str(path))
+
+
+def model_files(path: Path) -> list[Path]:
+    """The files that translating with a model reads. One on the hub has none."""
+    if not path.exists():
+        members = [Path(part) for part in str(path).split(os.pathsep) if part]
+        return [file for member in members if member.exists() for file in model_files(member)]
+    if export := Export.find(path):
+        unused = FOR_TORCH if export.meta["ctranslate2"] and path == export.root else ()
+        return [export.root / name for name in (META, *export.meta["files"]) if not name.startswith(unused)]
+    return sorted(filter(Path.is_file, path.iterdir())) if is_public(path, ()) else [find_checkpoint(path)]
+
+
+def model_hash(path: Path) -> str:
+    """A model on the hub is known by its name alone."""
+    return hash_value([*map(hash_file, model_files(path))] or str(path))
 
 
 def check_languages(path: Path, langs: Sequence[str | None], tokenizers: Sequence[Tokenizer]) -> None:

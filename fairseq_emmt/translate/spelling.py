@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Container, Iterable
-from functools import cached_property
+from functools import cache, cached_property
 from typing import Any
 
 import regex
@@ -11,6 +11,13 @@ UNKNOWN = "\ufffd"
 
 _GAPPED = regex.compile(rf"[\p{{L}}{UNKNOWN}]*{UNKNOWN}[\p{{L}}{UNKNOWN}]*")
 _MAX_GAPS = 2  # in one word
+
+
+@cache
+def _dictionary(language: str) -> Any:
+    from spellchecker import SpellChecker
+
+    return SpellChecker(language).word_frequency if language in SpellChecker.languages() else None
 
 
 class Spelling:
@@ -55,12 +62,9 @@ class Spelling:
             return word
         return max(best, key=lambda filled: filled.isupper() if word[1:].isupper() else filled.islower())
 
-    @cached_property
+    @property
     def _dictionary(self) -> Any:
-        from spellchecker import SpellChecker
-
-        known = self._language in SpellChecker.languages()
-        return SpellChecker(self._language).word_frequency if known else None
+        return _dictionary(self._language)
 
     @cached_property
     def _missing(self) -> list[str]:

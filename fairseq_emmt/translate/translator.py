@@ -1,7 +1,6 @@
 """`emmt translate`: requests in, results out."""
 
 import logging
-import os
 from collections.abc import Iterable, Sequence
 from functools import cached_property
 from pathlib import Path
@@ -11,14 +10,14 @@ from tqdm import tqdm
 
 from fairseq_emmt import __version__
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.formats.exports import META
-from fairseq_emmt.formats.files import hash_file, hash_value
+from fairseq_emmt.formats.exports import Export
+from fairseq_emmt.formats.files import hash_value
 from fairseq_emmt.translate.casing import NOUNS_HAVE_CAPITALS
 from fairseq_emmt.translate.decoder import Decoder, Searched
 from fairseq_emmt.translate.drafts import Draft, Setting
 from fairseq_emmt.translate.locales import language_of, locale_of
 from fairseq_emmt.translate.memory import Memory
-from fairseq_emmt.translate.models import Model, check_languages, open_model
+from fairseq_emmt.translate.models import Model, check_languages, model_hash, open_model
 from fairseq_emmt.translate.protectors import exact
 from fairseq_emmt.translate.protectors.quantities import Quantities
 from fairseq_emmt.translate.protectors.spans import Protector
@@ -36,7 +35,7 @@ logger = logging.getLogger(__name__)
 MAX_CHARACTERS = 100_000
 
 _UNSPACED_ENDS = tuple("。！？」』")
-_STEP = 256  # sentences for each thread between two steps of a progress bar
+_STEP = 512  # sentences between two steps of a progress bar. It shapes the batches, so it must not follow the threads
 
 Files = Path | str | Sequence[Path | str] | None
 
@@ -59,7 +58,6 @@ class Translator:
     def __init__(
         self,
         model: Model,
-        search: Search,
         pretokenized: bool = False,
         reranker: Reranker | None = None,
         glossary: Glossary | None = None,
@@ -68,7 +66,7 @@ class Translator:
         source, target = self.tokenizers = model.tokenizers
         self.languages = source.lang, target.lang
         self.needs_images = model.pictures is not None or reranker is not None
-        self._engine, self._memory, self._step = model.engine, memory or Memory([]), _STEP * (search.threads or 1)
+        self._engine, self._memory = model.engine, memory or Memory([])
         self._origin: list[Any] = []
         languages = language_of(source.lang), language_of(target.lang)
         vocabulary = Vocabulary(source, model.engine.vocabulary, model.carrying)
@@ -110,7 +108,7 @@ class Translator:
         pretokenized: bool = False,
         glossary: Files = None,
         memory: Files = None,
-        beam: int = 5,
+        beam: int | None = None,
         length_penalty: float = 1.0,
         shortlist: bool = False,
         threads: int | None = None,
@@ -125,9 +123,12 @@ class Translator:
         `pretokenized`, a line is one sentence, in and out as the corpus's `text/` has it. `glossary` and `memory` are
         tables, or lists of them in which a later one overrules an earlier. `shortlist` searches only an export's
         shortlist, which is faster, but makes a translation depend on the other lines. With `rerank`, each line's
-        image chooses among several translations.
+        image chooses among several translations. `beam` is by default the export's own, or else 5.
         """
-        path, search = Path(path), Search(beam, length_penalty, threads, device, shortlist)
+        path = Path(path)
+        if beam is None:
+            beam = (export.beam if (export := Export.find(path)) else None) or Search.beam
+        search = Search(beam, length_penalty, threads, device, shortlist)
         glossaries, memories = _paths(glossary), _paths(memory)
         if not rerank and (rerank_model is not None or rerank_weight is not None):
             raise InputError("--rerank-model and --rerank-weight need --rerank")
@@ -138,7 +139,7 @@ class Translator:
         langs = model.tokenizers[0].lang, model.tokenizers[1].lang
         terms, approved = Glossary.read(glossaries, langs, model.terms), Memory.read(memories, langs)
         reranker = Reranker(rerank_model, rerank_weight, device) if rerank else None
-        translator = cls(model, search, pretokenized, reranker, terms, approved)
+        translator = cls(model, pretokenized, reranker, terms, approved)
         options = [langs, pretokenized, beam, length_penalty, shortlist, rerank, rerank_model, rerank_weight]
         translator._origin = [path, options, terms.entries, approved.entries]
         return translator
@@ -147,8 +148,7 @@ class Translator:
     def fingerprint(self) -> str:
         """A hash of all that decides a result."""
         path, *rest = self._origin
-        members = [path] if path.exists() else map(Path, str(path).split(os.pathsep))
-        return hash_value([__version__, [_contents(member) for member in members], *rest])
+        return hash_value([__version__, model_hash(path), *rest])
 
     def run(self, requests: Iterable[Request], progress: str | None = None) -> list[Result]:
         """One result for each request, in order. A text that is over a limit gets an error, and costs no other.
@@ -168,8 +168,8 @@ class Translator:
         todo = sorted((draft for draft in drafts if draft.best is None), key=lambda draft: -len(draft.pieces))
         searched: Searched = {}
         with tqdm(desc=progress, total=len(todo), unit="sentence", delay=2, disable=not progress) as bar:
-            for start in range(0, len(todo), self._step):
-                self._decoder.search(step := todo[start : start + self._step], searched)
+            for start in range(0, len(todo), _STEP):
+                self._decoder.search(step := todo[start : start + _STEP], searched)
                 bar.update(len(step))
         finished = ([one if isinstance(one, str) else self._decoder.finish(one) for one in text] for text in texts)
         return [errors.get(number) or _join(parts) for number, parts in enumerate(finished)]
@@ -254,9 +254,3 @@ def _join(parts: list[Result | str]) -> Result:
 
 def _paths(files: Files) -> list[Path]:
     return [Path(file) for file in ([files] if isinstance(files, Path | str) else files or ())]
-
-
-def _contents(model: Path) -> list[str]:
-    """The hashes of a model's files, or a hub's name for it."""
-    files = [model / META] if (model / META).is_file() else [model, *sorted(model.rglob("*"))]
-    return [hash_file(file) for file in files if file.is_file()] or [str(model)]

@@ -4,12 +4,15 @@ import json
 import shutil
 from pathlib import Path
 
+import ctranslate2
 import numpy as np
 import pytest
 
 from fairseq_emmt import Translator
+from fairseq_emmt.compat.storage import load_checkpoint, save_checkpoint
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.export.folder import export_model
+from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.translate.models import open_model
 from fairseq_emmt.translate.search import Search
 
@@ -79,3 +82,19 @@ def test_a_glossary_travels_with_an_export_until_another_takes_its_place(trained
         export_model(root, root, glossary=tmp_path / "bad.csv", overwrite=True)
     assert "steppentier" in says(root, glossary=tmp_path / "second.csv") and "streifenpferd" in says(root)
     assert "steppentier" in says(export_model(root, root, glossary=tmp_path / "second.csv", overwrite=True).root)
+
+
+@pytest.mark.parametrize(("outlier", "weights"), [(0, "int8"), (1e6, "float32")])
+def test_held_out_pairs_refuse_int8_where_it_does_harm(trained, toy, tmp_path, outlier, weights):
+    """A huge weight on a unit that never fires changes nothing, but int8 rounds the rest of its row to 0."""
+    state, corpus = load_checkpoint(trained / "checkpoint_last.pt"), Corpus.open(toy)
+    for name, tensor in state["model"].items():
+        if name.endswith(("v_proj.weight", "v_proj.bias", "fc1.weight", "fc1.bias")):
+            tensor[0] = 0
+        elif name.endswith(("out_proj.weight", "fc2.weight")):
+            tensor[:, 0] = outlier
+    save_checkpoint(state, tmp_path / "model.pt")
+    pairs = list(zip(corpus.sentences("valid", "en"), corpus.sentences("valid", "de"), strict=True))
+    export = export_model(tmp_path / "model.pt", tmp_path / "export", int8=True, int8_pairs=pairs)
+    assert ctranslate2.Translator(str(export.root / "ctranslate2")).compute_type.startswith(weights)
+    assert export.meta["ctranslate2"]["weights"] == weights

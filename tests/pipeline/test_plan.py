@@ -51,8 +51,10 @@ def test_a_change_reruns_only_what_depends_on_it_and_is_never_up_to_date(write_t
     shutil.copy(photos / "1.jpg", photos / "unnamed.jpg")
     assert reruns(data=shutil.copy(data, tmp_path / "renamed.csv"), images=photos.rename(tmp_path / "moved")) == ""
     edit(valid, "Ein ", "Der ")
-    assert reruns(data=data) == "score outdated"
+    assert reruns(data=data) == "export score outdated"  # those pairs decide on int8
     assert reruns(int8=True) == "export score outdated"
+    edit(valid, "Ein ", "Der ")
+    assert reruns() == "score outdated"
     assert reruns(options=Options.parse("--save-interval 3")) == "outdated"
     assert reruns(options=Options.parse("--lr 0.001")) == "fit export score outdated"
     edit(data, "Kasten", "Würfel")
@@ -149,7 +151,7 @@ def test_scoring_takes_the_cores_that_training_has_and_gives_the_same_scores(wri
     monkeypatch.setattr(ctranslate2, "Translator", lambda *a, **k: used.append(stock(*a, **k)) or used[-1])
     for cores in (1, 3):
         monkeypatch.setattr(torch, "get_num_threads", lambda cores=cores: cores)
-        results.append(plan.scores["before"].make(tmp_path, work))
+        results.append(plan.scores["before"].make(tmp_path, work) | {"speed": None})
     assert [one.num_translators for one in used] == [1, 3] and results[0] == results[1]
 
 

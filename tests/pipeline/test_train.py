@@ -115,7 +115,7 @@ def test_an_export_trains_on_with_new_pairs_in_batches_that_fit_and_every_pair_i
     (tmp_path / "small_gpu/__init__.py").write_text("import faults\nfaults.fit_batches_of(4, 'seen')\n")
     options = "--user-dir small_gpu --dropout 0 --max-epoch 3 --batch-size 8 --max-source-positions 60"
     write_table(tmp_path / "valid.csv", "test")
-    command = f"{TRAIN} --valid valid.csv --drop-bad-pairs --int8 --json --pretrained {story.folder}/model"
+    command = f"{TRAIN} --valid valid.csv --drop-bad-pairs --no-int8 --json --pretrained {story.folder}/model"
     result = run(command, f"--options={options}", cwd=tmp_path)
     outcome = json.loads(result.out)
     assert "goes on with --max-tokens 125 --batch-size 4 --update-freq 2" in result.err
@@ -125,14 +125,14 @@ def test_an_export_trains_on_with_new_pairs_in_batches_that_fit_and_every_pair_i
     assert outcome["before"]["chrf"] == pytest.approx(story.outcome["after"]["chrf"], abs=3)
     assert outcome["after"] != outcome["before"] and outcome["after"]["bleu"] > 10  # too few updates to learn that anew
     old, new = ((root / "model/ctranslate2/model.bin").stat().st_size for root in (story.folder, tmp_path))
-    assert new < 0.8 * old
+    assert old < 0.8 * new  # by default it was int8
     assert "Streifenpferd" in Translator.load(tmp_path / "model").translate(["A red zebra."])[0]
 
 
 def test_an_export_of_the_first_release_trains_on_with_its_own_tokeniser(write_table, tmp_path):
     write_table(tmp_path / "captions.csv", count=60)
     model = shutil.copytree(ROOT / "tests/stored/version1/export/model", tmp_path / "model")
-    command = f"{TRAIN} --pretrained model --overwrite --json --options='--max-epoch 1 --lr 1e-9'"
+    command = f"{TRAIN} --pretrained model --overwrite --no-int8 --json --options='--max-epoch 1 --lr 1e-9'"
     assert "so train it on with -s en -t de" in refused(command.replace("-s en -t de", "-s de -t en"), cwd=tmp_path)
     outcome = json.loads(run(command, cwd=tmp_path).out)
     assert outcome["after"] == outcome["before"] and outcome["kept"] == "after" and outcome["after"]["chrf"] > 20
@@ -159,9 +159,27 @@ def test_the_readme_s_commands_work(public, tmp_path):
 
 def test_a_model_that_got_worse_is_not_handed_back(write_table, public, tmp_path):
     write_table(tmp_path / "captions.csv")
-    command = "emmt train captions.csv -s en -t de --json --holdout 4 --pretrained"
+    command = "emmt train captions.csv -s en -t de --json --no-int8 --holdout 4 --pretrained"
     run(f"{command} {public('t5')} -o good --options='--lr 0.02 --max-epoch 12 --dropout 0'", cwd=tmp_path)
     spoilt = json.loads(run(f"{command} good -o kept --options='--lr 0.5'", cwd=tmp_path).out)
     assert spoilt["kept"] == "before" and spoilt["before"]["chrf"] > spoilt["after"]["chrf"]
     good, kept = ((tmp_path / name / "ctranslate2/model.bin").read_bytes() for name in ("good", "kept"))
     assert good == kept
+
+
+def test_a_student_learns_what_its_teacher_says_and_is_shown_beside_it(story, scenes, tmp_path):
+    shutil.copy(scenes / "train.en", tmp_path / "more.en")
+    command = f"emmt train -s en -t de -o small --teacher {story.folder}/model --untranslated more.en"
+    result = run(command, f"--options={SMALL} --max-epoch 15 --lr 0.01", cwd=tmp_path)
+    assert result.err.index("sentences to teach from") < result.err.index("$ fairseq-train")
+    teacher, own = (re.search(rf"^{name} (.+)", result.out, re.M)[1].split() for name in ("teacher", "student"))
+    assert float(teacher[0]) == 100 and float(own[0]) > 30 and "no references" in result.out
+    small, sources = tmp_path / "small", lines(scenes / "test.en")
+    run("emmt export small -o server --slim", cwd=tmp_path)
+    size = sum(path.stat().st_size for path in (tmp_path / "server").rglob("*") if path.is_file())
+    assert float(own[3]) == pytest.approx(size / 1e6, abs=0.06)
+    greedy = Translator.load(small, beam=1)
+    assert Translator.load(small).fingerprint == greedy.fingerprint != Translator.load(small, beam=5).fingerprint
+    assert Translator.load(tmp_path / "server").translate(sources) == greedy.translate(sources)
+    assert "Streifenpferd" in greedy.translate(["A red zebra."])[0]  # the teacher's glossary
+    assert "--slim" in refused("emmt export server -o again", cwd=tmp_path)

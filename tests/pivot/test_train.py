@@ -138,6 +138,17 @@ def test_held_out_text_and_images_reach_no_model_and_each_model_trains_on_from_i
     assert other_work.key(quantised.fit) == work.key(plan.fit)
 
 
+def test_each_model_draws_its_own_share_of_the_captions_for_as_many_epochs_as_all_would_get(captions, tmp_path):
+    found = []
+    for drawn in (None, 150):
+        plan, work = begun(Request(None, ("en", "de"), captions_per_model=drawn, **captions), tmp_path)
+        work.run([(fit := next(stage for stage in plan.stages if isinstance(stage, FitPairs))).read])
+        found.append((work.result(fit.read), fit.recipe(work).args.max_epoch))
+    (whole, epochs), (part, part_epochs) = found
+    assert all(0.15 < part[kind] / whole[kind] < 0.35 for kind in ("glossed", "mined"))
+    assert part_epochs == pytest.approx(epochs, abs=2)
+
+
 def test_copies_of_a_photo_under_other_names_are_found(world, captions, tmp_path, monkeypatch):
     from transformers import Dinov2Config, Dinov2Model
 
