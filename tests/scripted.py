@@ -8,7 +8,7 @@ from fairseq_emmt import Translator
 from fairseq_emmt.core.tokenizer import Tokenizer
 from fairseq_emmt.translate.models import Model
 from fairseq_emmt.translate.requests import Request
-from fairseq_emmt.translate.search import Output
+from fairseq_emmt.translate.search import Hypothesis
 
 SETTINGS = {"tokenizer": "lossless", "lowercase": False, "subwords": "sentencepiece"}
 ALPHABET = set(string.ascii_letters + string.digits + string.punctuation + "äöüÜßé€°−。") - set("<{}")
@@ -38,7 +38,7 @@ class Engine:
 
     def translate(self, sources, images=None, repeats=True):
         self.read += (texts := [self.source.merge(pieces) for pieces in sources])
-        return [Output(True, 0.0, self.target.segment(self.answer(text)).pieces) for text in texts]
+        return [Hypothesis(True, 0.0, self.target.segment(self.answer(text)).pieces) for text in texts]
 
     def scores(self, sources, targets, images=None):
         def score(piece, source):

@@ -50,6 +50,7 @@ def test_the_demo_shows_that_the_images_are_used(programs, tmp_path):
     page = (tmp_path / "emmt-demo/report.html").read_text("utf-8")
     assert all(f"{value} ± " in page for value in bleu) and "<polyline" in page and "function readAddress" in page
     assert ("Entity accuracy on test" in page) == bool(shutil.which("fast_align") or find_spec("systran_align"))
+    assert float(re.search(r"made a translator with ([\d.]+) BLEU", output)[1]) > 50
     assert "SYNTHETIC" in output and "examples/multi30k_gold.sh" in output.splitlines()[-1]
     call(programs / "emmt", "show", "corpus", "--images", "raw/images", "-o", "page.html", cwd=tmp_path / "emmt-demo")
     assert "<h2>line " in (tmp_path / "emmt-demo/page.html").read_text("utf-8")

@@ -23,7 +23,8 @@ LAYERS = [
     {"translate", "report"},
     {"export", "catalogue", "serve"},
     {"experiment", "pivot"},
-    {"paraphrase", "demo", "bench", "pipeline"},
+    {"paraphrase", "bench", "pipeline"},
+    {"demo"},
     {"cli"},
     {"__main__"},
 ]

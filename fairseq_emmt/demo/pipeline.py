@@ -10,21 +10,24 @@ from pathlib import Path
 from statistics import fmean
 
 from fairseq_emmt import __version__
-from fairseq_emmt.demo.scenes import write_scenes
+from fairseq_emmt.demo.scenes import write_descriptions, write_scenes
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.align import aligner_name
 from fairseq_emmt.evaluate.score import Scores
 from fairseq_emmt.evaluate.words import WordClass
 from fairseq_emmt.formats.corpus import Corpus
+from fairseq_emmt.formats.exports import Export
 from fairseq_emmt.formats.files import hash_value, move_folder, work_folder
 from fairseq_emmt.formats.outputs import check_output, write_output
 from fairseq_emmt.formats.runs import Run, Runs
 from fairseq_emmt.formats.text import read_lines
+from fairseq_emmt.pipeline.outcome import Outcome, stored_outcome
 from fairseq_emmt.prepare.entities.pipelines import install_pipeline
 
 logger = logging.getLogger(__name__)
 
 SPLITS = {"train": (240, 110), "valid": (24, 0), "test": (30, 30)}
+DESCRIBED = 400  # further pictures, with captions that translate nothing
 SYSTEMS = {"vo": "EMMT", "ro": "EMMT with random objects", "text": "text only"}
 
 RUNS, REPORT = "runs", "report.html"
@@ -34,6 +37,10 @@ _DATA_STEPS = (
     "emmt prepare corpus -s en -t de --train raw/train --valid raw/valid --test raw/test",
     "emmt ground corpus --flickr30k-entities raw/entities --splits train test",
     "emmt extract corpus --images raw/images --entities gold --splits train test",
+)
+_PIVOT = (
+    "emmt train -s en -t de -o pivot --untranslated raw/en.csv --untranslated-target raw/de.csv --valid raw/test "
+    "--rounds 1 --options '--encoder-layers 1 --decoder-layers 2 --encoder-embed-dim 64 --dropout 0 --max-epoch 5'"
 )
 
 
@@ -53,6 +60,7 @@ class DemoResult:
     sources: list[str]
     degraded: list[str]
     systems: dict[str, SystemResult]
+    pivot: Outcome
 
 
 def run_demo(output: Path | str) -> DemoResult:
@@ -64,6 +72,7 @@ def run_demo(output: Path | str) -> DemoResult:
     if not (folder / "raw").exists():
         with work_folder(folder / ".raw.partial", None) as work:
             write_scenes(work, SPLITS)
+            write_descriptions(work, DESCRIBED)
             move_folder(work, folder / "raw")
     write_output(folder / _EXPERIMENT.name, _EXPERIMENT.read_bytes(), "experiment file")
     for command in (*_DATA_STEPS, f"emmt run {_EXPERIMENT.name} --jobs {min(os.cpu_count() or 1, 6)}"):
@@ -75,6 +84,7 @@ def run_demo(output: Path | str) -> DemoResult:
     else:
         _run(folder, f"emmt analyze entities {RUNS}")
     _run(folder, f"emmt report {RUNS} -o {REPORT}")
+    _run(folder, _PIVOT)
 
     corpus, runs = Corpus.open(folder / "corpus"), Runs.open(folder / RUNS)
     sources = corpus.words("test", "en")
@@ -82,7 +92,8 @@ def run_demo(output: Path | str) -> DemoResult:
     systems = {name: _result(corpus, runs.of(name), sources, hidden) for name in SYSTEMS}
     sentences = corpus.sentences("test", "en")
     degraded = [_hide(text, corpus.word_spans(text), words) for text, words in zip(sentences, hidden, strict=True)]
-    return DemoResult(folder, sentences, degraded, systems)
+    pivot = stored_outcome(Export.open(folder / "pivot").meta["training"])
+    return DemoResult(folder, sentences, degraded, systems, pivot)
 
 
 def _hide(text: str, spans: list[tuple[int, int]], words: list[int]) -> str:
@@ -93,7 +104,7 @@ def _hide(text: str, spans: list[tuple[int, int]], words: list[int]) -> str:
 
 def _claim(folder: Path) -> None:
     """The demo replaces files, so it works only in a folder of its own."""
-    marker = folder / f".demo-{hash_value([__version__, SPLITS, _DATA_STEPS, read_lines(_EXPERIMENT)])[:8]}"
+    marker = folder / f".demo-{hash_value([__version__, SPLITS, _DATA_STEPS, _PIVOT, read_lines(_EXPERIMENT)])[:8]}"
     if folder.exists() and not marker.exists() and (folder.is_file() or any(folder.iterdir())):
         raise InputError(f"{folder} holds files that this version of the demo did not make; name another with -o")
     folder.mkdir(parents=True, exist_ok=True)

@@ -11,6 +11,7 @@ from PIL import Image, ImageDraw
 
 from fairseq_emmt.formats.corpus import NO_IMAGE
 from fairseq_emmt.formats.files import write_lines
+from fairseq_emmt.formats.tables import write_table
 
 SIZE = 192
 
@@ -47,7 +48,7 @@ class Thing:
     def german(self, case: Mapping[str, tuple[str, str]]) -> str:
         noun, gender = _SHAPES[self.shape]
         article, ending = case[gender]
-        stems = (_SIZES[self.size][0], _COLOURS[self.colour][0])
+        stems = (_SIZES[self.size][0], self.colour and _COLOURS[self.colour][0])
         return " ".join([article, *(stem + ending for stem in stems if stem), noun])
 
 
@@ -86,6 +87,27 @@ def write_scenes(folder: Path, splits: Mapping[str, tuple[int, int]], seed: int 
         write_lines(folder / f"{split}.en", (scene.english() for scene in scenes))
         write_lines(folder / f"{split}.de", (scene.german() for scene in scenes))
         write_lines(folder / f"{split}.images", images)
+
+
+def write_descriptions(folder: Path, pictures: int, seed: int = 1) -> None:
+    """Write `en.csv` and `de.csv`, with two captions of each picture, of which none translates another.
+
+    Each writer leaves out some sizes and colours. Only the pictures' names are needed, so none is drawn.
+    """
+    rng, rows = random.Random(seed), {"en": [("en", "image")], "de": [("de", "image")]}
+    for number in range(pictures):
+        things = [Thing(*(rng.choice([*filter(None, words)]) for words in (_SIZES, _COLOURS, _SHAPES))) for _ in "12"]
+        first, second = (
+            [Thing(size, colour, one.shape) for size in (one.size, "") for colour in (one.colour, one.colour, "")]
+            for one in things
+        )
+        relation, told = rng.choice(list(_RELATIONS)), dict[Scene, None]()
+        while len(told) < 4:
+            told[Scene(rng.choice(first), relation, rng.choice(second))] = None
+        for lang, scene in zip(("en", "en", "de", "de"), told, strict=True):
+            rows[lang].append((scene.english() if lang == "en" else scene.german(), f"{number}.png"))
+    for lang, own in rows.items():
+        write_table(folder / f"{lang}.csv", own)
 
 
 def _write_picture(folder: Path, name: str, scene: Scene, rng: random.Random) -> str:

@@ -1,6 +1,6 @@
 """What the demo prints."""
 
-from fairseq_emmt.demo.pipeline import REPORT, RUNS, SYSTEMS, DemoResult
+from fairseq_emmt.demo.pipeline import DESCRIBED, REPORT, RUNS, SYSTEMS, DemoResult
 from fairseq_emmt.report.render import render
 
 _EXAMPLES = 3
@@ -33,6 +33,14 @@ def summarize(result: DemoResult) -> str:
             f"  right objects     {right.rebuilt and right.rebuilt[number]}",
             f"  random objects    {random.rebuilt and random.rebuilt[number]}",
         ]
+    assert result.pivot.after is not None  # the demo gives --valid
+    lines += [
+        "",
+        f"Where there are no translations, images are the bridge. From captions of {DESCRIBED} more pictures, of",
+        f"which none translates another, `emmt train` made a translator with {result.pivot.after['bleu']:.1f} BLEU.",
+    ]
+    for example in result.pivot.examples:
+        lines += ["", *(f"  {name:<18}{example[name]}" for name in ("source", "translation"))]
     lines += [
         "",
         f"Open the report, {result.folder / REPORT}, in a browser. The corpus and the runs are beside it.",

@@ -28,7 +28,7 @@ OUTSIDE = "metric-"  # how the analysis of an outside metric is named, before it
 
 
 @dataclass(frozen=True)
-class _Output:
+class _Decoded:
     run: Run
     decoding: str
     scores: RunScores
@@ -114,7 +114,7 @@ def add_outside_metric(runs: Runs, corpus: Corpus, metric: OutsideMetric) -> int
     return len(todo)
 
 
-def _raw_texts(corpus: Corpus, output: _Output) -> list[list[str]]:
+def _raw_texts(corpus: Corpus, output: _Decoded) -> list[list[str]]:
     """The source, the output and the reference."""
     langs = corpus.source_lang, corpus.target_lang, corpus.target_lang
     texts = corpus.sentences(output.scores.split, langs[0]), output.lines, output.scores.references(corpus)
@@ -132,15 +132,15 @@ def references_in(corpus: Corpus, scores: RunScores) -> list[str] | None:
         return None
 
 
-def _outputs(runs: Runs, corpus: Corpus) -> list[_Output]:
-    found: list[_Output] = []
-    foreign: list[_Output] = []
+def _outputs(runs: Runs, corpus: Corpus) -> list[_Decoded]:
+    found: list[_Decoded] = []
+    foreign: list[_Decoded] = []
     for run in runs:
         for decoding in runs.plan.test_sets:
             scores, lines = run.scores(decoding), run.hypotheses(decoding)
             # An output in the source's language, or of only some lines, is no translation of the split.
             if scores and lines is not None and scores.lang == runs.plan.target_lang and scores.lines is None:
-                (found if references_in(corpus, scores) else foreign).append(_Output(run, decoding, scores, lines))
+                (found if references_in(corpus, scores) else foreign).append(_Decoded(run, decoding, scores, lines))
     if foreign and not found:
         foreign[0].scores.references(corpus)  # refuses, with the reason
     if not found:

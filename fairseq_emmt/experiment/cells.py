@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
-from fairseq_emmt.experiment.settings import PLACEHOLDER, Experiment, Output, Settings
+from fairseq_emmt.experiment.settings import PLACEHOLDER, DecodingJob, Experiment, Settings
 from fairseq_emmt.formats.runs import Run
 from fairseq_emmt.training.launch import PLUGIN, train_arguments
 from fairseq_emmt.training.options import Options
@@ -54,7 +54,7 @@ class Cell:
     def needs_training(self) -> bool:
         return self.trains and self.run.training() is None
 
-    def missing_outputs(self) -> list[Output]:
+    def missing_outputs(self) -> list[DecodingJob]:
         return [output for output in self.system.outputs if self.run.scores(output.name) is None]
 
     def is_done(self) -> bool:
@@ -70,7 +70,7 @@ class Cell:
         ours = ["--seed", str(self.run.seed), "--save-dir", str(self.checkpoint.parent), "--log-format", "json"]
         return train_arguments(self._data, self._filled(Options.parse(kept) | given) | Options.parse(ours), device)
 
-    def decode_arguments(self, output: Output, device: str) -> list[str]:
+    def decode_arguments(self, output: DecodingJob, device: str) -> list[str]:
         """All but `--gen-subset`, so that outputs with equal arguments can share a loaded model."""
         sized = "--batch-size" in output.options or "--max-tokens" in output.options
         batch = "" if sized else DECODING_BATCH["cpu" if "--cpu" in output.options else device]
@@ -82,7 +82,7 @@ class Cell:
 
     def commands(self, device: str, again: bool = False) -> list[str]:
         """What is left to do, as shell lines that give the same results. `again` repeats every decoding."""
-        if self.system.untrained:  # no other command brings an output to the corpus's form
+        if self.system.external:  # no other command brings an output to the corpus's form
             return [f"# `emmt run` itself scores {', '.join(output.name for output in self.system.outputs)}"]
         lines, corpus = [], self.system.corpus.root
         if self.needs_training():

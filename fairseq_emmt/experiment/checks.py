@@ -15,7 +15,7 @@ def check_cells(cells: Sequence[Cell], source: Path, options_only: bool = False)
     for name, cell in {cell.run.system: cell for cell in cells}.items():
         try:
             with quietly_in(cell.cwd):
-                args = None if cell.system.untrained else _parse_all(cell)
+                args = None if cell.system.external else _parse_all(cell)
                 if not options_only:
                     _check(cell, args)
         except InputError as error:
@@ -32,7 +32,7 @@ def _parse_all(cell: Cell) -> Namespace | None:
 def _check(cell: Cell, args: Namespace | None) -> None:
     for output in cell.system.outputs:
         cell.system.corpus.check_binaries(output.split)
-    if (given := cell.system.untrained) and given.model and not cell.needed and not os.path.isabs(given.model):
+    if (given := cell.system.external) and given.model and not cell.needed and not os.path.isabs(given.model):
         from fairseq_emmt.pretrained.public import PublicModel
 
         PublicModel(given.model)  # fetches its settings alone

@@ -20,7 +20,7 @@ from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.hypotheses import read_outputs
 from fairseq_emmt.evaluate.score import Scorer
 from fairseq_emmt.experiment.parsed import parse
-from fairseq_emmt.experiment.settings import Output
+from fairseq_emmt.experiment.settings import DecodingJob
 from fairseq_emmt.fast.search import BatchedSearch
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.files import hash_value
@@ -77,7 +77,7 @@ class Decoder:
         return Decoded(dict(sorted(found.items())), [cut] * bool(runaways))
 
 
-def save_output(run: Run, corpus: Corpus, output: Output, decoded: Decoded) -> RunScores:
+def save_output(run: Run, corpus: Corpus, output: DecodingJob, decoded: Decoded) -> RunScores:
     found = decoded.outputs
     references = corpus.sentences(output.split, output.lang)
     whole = list(found) == list(range(len(references)))

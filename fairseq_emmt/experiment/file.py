@@ -11,7 +11,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.experiment.elsewhere import for_corpus, share_out
+from fairseq_emmt.experiment.overrides import for_corpus, share_out
 from fairseq_emmt.experiment.sections import Section, suggestion
 from fairseq_emmt.experiment.settings import Experiment, Settings, name_part
 from fairseq_emmt.experiment.systems import MAX_RUNS, SHARED_KEYS, SystemTable, check_options, expand_grid, read_options
@@ -133,7 +133,7 @@ def _check_links(experiment: Experiment, tables: dict[str, SystemTable]) -> None
             if (other := getattr(system.row, key)) and other not in systems:
                 typed = table.giving(key).get(key, str)
                 raise table.giving(key).error(key, f"there is no system {typed!r}{suggestion(typed, systems)}")
-        with table.own.blame("ensemble" if system.members else "model" if system.untrained else "train"):
+        with table.own.blame("ensemble" if system.members else "model" if system.external else "train"):
             for reference in system.references:
                 for seed in system.row.seeds or [0]:
                     experiment.resolve(reference, seed)
@@ -160,7 +160,7 @@ def _with_controls(systems: dict[str, Settings]) -> Iterator[System]:
     """A system with another filler, or shuffled images, is the control of the one that differs in nothing else."""
     fillers, rest = {}, {}
     for name, system in systems.items():
-        given = system.untrained
+        given = system.external
         fillers[name] = "shuffled" if given and given.shuffle_images else system.train.get("--filler", "vo").lower()
         options = frozenset(system.train.without("--filler").items)
         rest[name] = (

@@ -8,10 +8,10 @@ from typing import Any
 
 from fairseq_emmt.experiment.cells import Cell
 from fairseq_emmt.experiment.changes import has_results
+from fairseq_emmt.experiment.external import ExternalRun
 from fairseq_emmt.experiment.parsed import reading, values_of
 from fairseq_emmt.experiment.sets import sets_read
-from fairseq_emmt.experiment.settings import PLACEHOLDER, PLUGINS, Output
-from fairseq_emmt.experiment.untrained import UntrainedRun
+from fairseq_emmt.experiment.settings import PLACEHOLDER, PLUGINS, DecodingJob
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.features import feature_folder, read_feature_meta
 from fairseq_emmt.formats.files import hash_file, hash_value
@@ -71,7 +71,7 @@ class Recorder:
         the sets that it has on record, so that it stays finished when the corpus gains another to choose from.
         """
         old = run.record()
-        if old is None or cell.system.untrained or not has_results(run):
+        if old is None or cell.system.external or not has_results(run):
             return record
         decode = dict(record["decode"])
         for name, was in old["decode"].items():
@@ -93,14 +93,14 @@ class Recorder:
     def _identity(self, cell: Cell) -> str:
         return hash_value([self.record(cell)[key] for key in MODEL_KEYS])[:16]
 
-    def _decoding(self, cell: Cell, output: Output) -> dict[str, Any]:
+    def _decoding(self, cell: Cell, output: DecodingJob) -> dict[str, Any]:
         found = {"split": output.split, "lang": output.lang, "data": _text_hash(cell.system.corpus, output.split)}
-        if cell.system.untrained:
-            return found | UntrainedRun(cell, cell.system.untrained).record(output.split, self._hash)
+        if cell.system.external:
+            return found | ExternalRun(cell, cell.system.external).record(output.split, self._hash)
         found |= self._hashed(cell, self._read(cell, output), output.split)
         return found | self._table(output.options.without("--batch-size", "--max-tokens"), cell)
 
-    def _read(self, cell: Cell, output: Output | None = None) -> set[str]:
+    def _read(self, cell: Cell, output: DecodingJob | None = None) -> set[str]:
         key = cell.run.system, output.options if output else None
         if key not in self._sets:
             self._sets[key] = sets_read(cell, output)

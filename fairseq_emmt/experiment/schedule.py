@@ -92,7 +92,7 @@ class Schedule:
         scores = cell.run.scores(VALID)
         if scores is None:
             return ""
-        if round(scores.values["bleu"], 2) or cell.system.untrained:
+        if round(scores.values["bleu"], 2) or cell.system.external:
             return f", with {scores.values['bleu']:.2f} validation BLEU"
         return (
             ", but has NOT LEARNT to translate: its validation BLEU is 0. It needs more captions, more updates or "
@@ -112,8 +112,8 @@ class Schedule:
 
     def _work_left(self, cell: Cell) -> float:
         """In cells, each taken to cost the same."""
-        if cell.system.untrained:
-            return 1 if cell.system.untrained.model else DECODING_SHARE
+        if cell.system.external:
+            return 1 if cell.system.external.model else DECODING_SHARE
         training = cell.trains and not (cell.run.folder / TRAINED).exists()
         share = logs.share_trained(cell.run.folder / logs.TRAIN_LOG, cell.system.train) if training else 1
         return DECODING_SHARE + (1 - DECODING_SHARE) * (1 - share)

@@ -7,10 +7,10 @@ from contextlib import suppress
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment.cells import Cell
 from fairseq_emmt.experiment.parsed import quietly_in, reading
-from fairseq_emmt.experiment.settings import Output
+from fairseq_emmt.experiment.settings import DecodingJob
 
 
-def sets_read(cell: Cell, output: Output | None = None) -> set[str]:
+def sets_read(cell: Cell, output: DecodingJob | None = None) -> set[str]:
     """Each as `KIND/NAME`, for training or else for an output.
 
     What fairseq or the task refuses counts as reading nothing. The check before training reports it, and until then

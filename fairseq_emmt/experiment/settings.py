@@ -28,7 +28,7 @@ def file_for(pattern: str, split: str, seed: int) -> Path:
 
 
 @dataclass(frozen=True)
-class Untrained:
+class External:
     """Either files of `outputs`, or a `model` that `Translator.load` opens with the options in `search`.
 
     Paths are absolute. `outputs` and `sources` are patterns for `file_for`.
@@ -49,7 +49,7 @@ class Untrained:
 
 
 @dataclass(frozen=True)
-class Output:
+class DecodingJob:
     """How a system does one decoding. An `extra` one may leave sentences out."""
 
     name: str
@@ -68,17 +68,17 @@ class Settings:
     train: Options
     checkpoint: str
     members: list[str]
-    outputs: list[Output]
-    untrained: Untrained | None = None
+    outputs: list[DecodingJob]
+    external: External | None = None
 
     @property
     def trains(self) -> bool:
-        return not (self.members or self.untrained)
+        return not (self.members or self.external)
 
     @property
     def references(self) -> list[str]:
         """The checkpoints that it needs, named as `members` are."""
-        values = [self.untrained.model] if self.untrained else self.train.values
+        values = [self.external.model] if self.external else self.train.values
         found = (match for value in values for match in PLACEHOLDER.finditer(value))
         return self.members + [match[2] or "" for match in found if match[1] == "checkpoint"]
 

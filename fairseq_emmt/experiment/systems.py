@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 from typing import Any
 
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.experiment.external_keys import MODEL_KEYS, SHARED_MODEL_KEYS, read_external
 from fairseq_emmt.experiment.recipes import Recipe, recipe
 from fairseq_emmt.experiment.sections import Section, suggestion
 from fairseq_emmt.experiment.settings import (
@@ -16,12 +17,11 @@ from fairseq_emmt.experiment.settings import (
     PLACEHOLDER,
     PLUGINS,
     RECONSTRUCTION,
-    Output,
+    DecodingJob,
     Settings,
     file_for,
     name_part,
 )
-from fairseq_emmt.experiment.untrained_keys import MODEL_KEYS, SHARED_MODEL_KEYS, read_untrained
 from fairseq_emmt.formats.corpus import Corpus, check_name
 from fairseq_emmt.formats.plans import VALID, System
 from fairseq_emmt.training.options import Options
@@ -122,9 +122,9 @@ class SystemTable:
         for key in ("train", "checkpoint"):
             if members and key in own.values:
                 raise own.error(key, "an ensemble is not trained; give this to its members")
-        untrained = read_untrained(own, self.top)
-        train = Options() if members or untrained else self._options("train")
-        if not (members or untrained):
+        external = read_external(own, self.top)
+        train = Options() if members or external else self._options("train")
+        if not (members or external):
             train |= further.without("--arch") if "--experts" in train else further  # a gate stays a gate
         source = self.giving("checkpoint")
         checkpoint = source.get("checkpoint", str, default=self._recipe().checkpoint).lower()
@@ -138,7 +138,7 @@ class SystemTable:
             raise own.error("train", "a paraphraser does not translate, so it needs `tested = false`")
         baseline, control_of = self.giving("baseline").get("baseline", str), own.get("control_of", str)
         # An ensemble of named seeds, or a public model, would give the same output under every seed of its own.
-        seeded = untrained.seeded if untrained else not members or any(":" not in member for member in members)
+        seeded = external.seeded if external else not members or any(":" not in member for member in members)
         row = System(
             name=self.name,
             label=own.get("label", str, default="") or self.name,
@@ -149,30 +149,30 @@ class SystemTable:
             members=list(dict.fromkeys(name_part(member.partition(":")[0]) for member in members)),
             latex=_latex(own),
         )
-        return Settings(row, corpus, train, "" if members or untrained else checkpoint, members, [], untrained)
+        return Settings(row, corpus, train, "" if members or external else checkpoint, members, [], external)
 
-    def outputs(self, system: Settings, train: Options) -> list[Output]:
+    def outputs(self, system: Settings, train: Options) -> list[DecodingJob]:
         """`train` is the system's training options, or those of an ensemble's first member."""
         if not self.own.get("tested", bool, default=True):
             return []
         corpus, source = system.corpus, self.giving("test_sets")
         tests = [split for split in corpus.translated if split != "train"]
-        if system.untrained and (pattern := system.untrained.outputs):
+        if system.external and (pattern := system.external.outputs):
             tests = [s for s in tests if any(file_for(pattern, s, seed).exists() for seed in system.row.seeds)] or tests
         tests = source.many("test_sets", str, default=tests)
         with source.blame("test_sets"):
             corpus.check_splits(tests)
-        if system.untrained:
+        if system.external:
             for key in ("outputs", "sources"):
-                if len(tests) > 1 and "{split}" not in (getattr(system.untrained, key) or "{split}"):
+                if len(tests) > 1 and "{split}" not in (getattr(system.external, key) or "{split}"):
                     raise self.giving(key).error(key, "needs {split} in its name, or one split under `test_sets`")
-            return [Output(split, split, corpus.target_lang, Options(), False) for split in tests]
+            return [DecodingJob(split, split, corpus.target_lang, Options(), False) for split in tests]
         carried = train.only(*PLUGINS, "--source-lang", "--target-lang")
         if train.get("--task") not in (*MULTITASK, RECONSTRUCTION, PARAPHRASE):  # these decode under the stock task
             carried |= train.only("--task")
         decode = carried | self._options("decode")
         lang = _language(corpus, decode, train, self.own)
-        found = [Output(split, split, lang, decode, False) for split in dict.fromkeys([VALID, *tests])]
+        found = [DecodingJob(split, split, lang, decode, False) for split in dict.fromkeys([VALID, *tests])]
         for section in self.top.child("decodings").children():
             options = decode | read_options(section, "decode")
             if options.get("--task") == RECONSTRUCTION:
@@ -183,7 +183,7 @@ class SystemTable:
                 with section.blame("split"):
                     corpus.check_splits([split := section.get("split", str, default="")])
                 lang = _language(corpus, options, train, section if "reference" in section.values else self.own)
-                found.append(Output(section.trail[-1], split, lang, options, True))
+                found.append(DecodingJob(section.trail[-1], split, lang, options, True))
         return found
 
     def _recipe(self) -> Recipe:

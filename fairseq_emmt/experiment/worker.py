@@ -17,9 +17,9 @@ from fairseq_emmt.core.tokenizer import Tokenizer
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment.cells import Cell
 from fairseq_emmt.experiment.changes import Busy, change_of, locked, save_record
+from fairseq_emmt.experiment.external import ExternalRun
 from fairseq_emmt.experiment.parsed import parse
 from fairseq_emmt.experiment.records import Recorder
-from fairseq_emmt.experiment.untrained import UntrainedRun
 from fairseq_emmt.formats.files import hash_file, matches
 from fairseq_emmt.formats.runs import Training
 from fairseq_emmt.training import logs
@@ -124,12 +124,12 @@ def _decode(cell: Cell) -> None:
 
     _check_checkpoints([cell] if cell.trains else cell.needed)
     loaded = decoder = None
-    untrained = cell.system.untrained and UntrainedRun(cell, cell.system.untrained)
-    for other in cell.needed if untrained else ():
+    external = cell.system.external and ExternalRun(cell, cell.system.external)
+    for other in cell.needed if external else ():
         parse(other.train_arguments(), training=True)  # imports any plugin that its checkpoint needs
     for output in cell.missing_outputs():
-        if untrained:
-            lines, warnings = untrained.output(output.split, best_device().type)
+        if external:
+            lines, warnings = external.output(output.split, best_device().type)
             decoded = Decoded(dict(enumerate(lines)), warnings)
         else:
             arguments = cell.decode_arguments(output, best_device().type)

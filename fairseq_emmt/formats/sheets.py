@@ -112,11 +112,14 @@ class Delimited:
                     quoted = next(reader)
                 except csv.Error:
                     quoted = []
-                # If the first and the last line each have a row's tabs, they are rather rows with a stray quote.
-                spanned = "\t".join(quoted).split("\n")
-                stray = len(spanned) > 1 and spanned[0].count("\t") == spanned[-1].count("\t") == width - 1 > 0
-                if len(quoted) == width and not stray:
-                    cells, used = quoted, reader.line_num
+                if len(quoted) == width:
+                    cells, used, spanned = quoted, reader.line_num, "\t".join(quoted).split("\n")
+                    if len(spanned) > 1 and all(part.count("\t") == width - 1 > 0 for part in spanned):
+                        cause = (
+                            f"a quote opens here and closes on line {done + used}, so these lines may be {used} rows "
+                            "or one; save the table as CSV or as a workbook, or remove one of the two quotes"
+                        )
+                        raise InputError.at(self._path, done + 1, cause)
                 del ahead, reader  # which would keep every later line
             yield done + 1, cells
             done += used

@@ -36,7 +36,7 @@ class Masks:
         return Masks(np.where(self.objects == KEPT, KEPT, other[self.objects]), self.starts)
 
 
-class Lender:
+class ObjectsByNoun:
     """For captions with no image: knows which objects each head noun has elsewhere, and hands one out."""
 
     def __init__(self, captions: Iterable[Caption], features: Features, rng: np.random.Generator) -> None:
@@ -65,24 +65,24 @@ def build_masks(
     replacement: str,
     features: Features | None,
     boxed_only: bool,
-    lender: Lender | None = None,
+    pool: ObjectsByNoun | None = None,
 ) -> Masks:
     """Hide every piece of each replaced word. `token_words` is as `Corpus.token_words` gives it.
 
     A phrase stays as text if it has no vector in `features`, or if `boxed_only` and it has no box. A caption
-    with no vector at all takes what it can from `lender`.
+    with no vector at all takes what it can from `pool`.
     """
     starts = np.concatenate([[0], np.flatnonzero(token_words == END_OF_SENTENCE) + 1])
     objects = np.full(len(token_words), KEPT, dtype=np.int32)
     for number, caption in enumerate(captions):
         phrases = [p for p in caption.phrases if p.box is not None or not (boxed_only or features is not None)]
-        if features is None and lender is None:
+        if features is None and pool is None:
             hidden = [(phrase, 0) for phrase in phrases]
         elif features is not None and features.rows[number] >= 0:
             first = int(features.offsets[features.rows[number]])
             hidden = [(phrase, row) for row, phrase in enumerate(phrases, first)]
-        elif lender is not None:
-            hidden = lender.lend(caption.phrases)
+        elif pool is not None:
+            hidden = pool.lend(caption.phrases)
         else:
             continue
         of_word = {word: row for phrase, row in hidden for word in phrase.positions(replacement)}

@@ -17,7 +17,7 @@ from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.entities import EntitySet
 from fairseq_emmt.formats.features import Features, feature_folder
 from fairseq_emmt.reconstruction.dataset import MultitaskDataset, ReconstructionDataset
-from fairseq_emmt.reconstruction.masking import Lender, build_masks
+from fairseq_emmt.reconstruction.masking import ObjectsByNoun, build_masks
 from fairseq_emmt.reconstruction.options import OBJECT_FILLERS, Reconstruction, given_settings, reconstruction_of
 
 logger = logging.getLogger(__name__)
@@ -96,7 +96,7 @@ class Rebuilding(Part):
         )
 
     def degrade(self, split: str, pairs: LanguagePairDataset) -> ReconstructionDataset:
-        cfg, settings, features, lender = self.cfg, self.settings, self.features(split), None
+        cfg, settings, features, pool = self.cfg, self.settings, self.features(split), None
         self.task.check_aligned(split, pairs)
         if features is not None and settings.filler in OBJECT_FILLERS and features.width != settings.object_width:
             raise InputError(
@@ -108,11 +108,11 @@ class Rebuilding(Part):
             owner = cfg.train_subset if features is None else split
             if (lent := self.features(owner)) is None:
                 raise InputError(f"--borrow-objects needs object vectors for some captions of {owner}; none are in use")
-            lender = Lender(self.entities.read(owner), lent, generator("borrowed objects", cfg.seed))
+            pool = ObjectsByNoun(self.entities.read(owner), lent, generator("borrowed objects", cfg.seed))
         boxed_only = self.entities.has_boxes(split) and not settings.mask_all_phrases
         captions, token_words = self.entities.read(split), self.task.corpus.token_words(split)
-        masks = build_masks(captions, token_words, settings.replacement, features, boxed_only, lender)
-        dataset = ReconstructionDataset(pairs, masks, lender.features if lender else features, settings, cfg.seed)
+        masks = build_masks(captions, token_words, settings.replacement, features, boxed_only, pool)
+        dataset = ReconstructionDataset(pairs, masks, pool.features if pool else features, settings, cfg.seed)
         if not dataset.usable.any():
             raise InputError(f"no caption of {split} has an entity to hide in {self.entities.path(split)}")
         logger.info(

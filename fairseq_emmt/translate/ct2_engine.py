@@ -17,8 +17,8 @@ from fairseq_emmt.translate.search import (
     FORCED_SENTENCES,
     NO_SHORTLIST,
     REPEAT_PIECES,
+    Hypothesis,
     Images,
-    Output,
     Pieces,
     Search,
     choose,
@@ -55,7 +55,7 @@ class CT2Engine:
         )  # shared, or else source and target
         self.target_ids = {piece: number for number, piece in enumerate(self.target_vocabulary)}
 
-    def translate(self, sources: Sequence[Pieces], images: Images = None, repeats: bool = True) -> list[Output]:
+    def translate(self, sources: Sequence[Pieces], images: Images = None, repeats: bool = True) -> list[Hypothesis]:
         return self._decode(sources, self._search.beam, repeats=repeats)
 
     def scores(self, sources: Sequence[Pieces], targets: Sequence[Pieces], images: Images = None) -> list[np.ndarray]:
@@ -65,7 +65,9 @@ class CT2Engine:
         )
         return [np.array(result.log_probs[-len(target) - 1 :]) for result, target in zip(results, targets, strict=True)]
 
-    def complete(self, sources: Sequence[Pieces], prefixes: Sequence[Pieces], images: Images = None) -> list[Output]:
+    def complete(
+        self, sources: Sequence[Pieces], prefixes: Sequence[Pieces], images: Images = None
+    ) -> list[Hypothesis]:
         return self._decode(sources, 1, prefixes)
 
     def distributions(
@@ -91,7 +93,7 @@ class CT2Engine:
 
     def _decode(
         self, sources: Sequence[Pieces], beam: int, prefixes: Sequence[Pieces] = (), repeats: bool = True
-    ) -> list[Output]:
+    ) -> list[Hypothesis]:
         pending: dict[int, tuple[ctranslate2.AsyncTranslationResult, int]] = {}
         for batch, limit in length_batches(sources, self._max_length, BATCH_SENTENCES * (1 + 3 * bool(prefixes))):
             results = self._run(
@@ -109,10 +111,10 @@ class CT2Engine:
             pending |= {position: (result, limit) for position, result in zip(batch, results, strict=True)}
         return [self._best(result.result(), limit) for _, (result, limit) in sorted(pending.items())]
 
-    def _best(self, result: ctranslate2.TranslationResult, limit: int) -> Output:
+    def _best(self, result: ctranslate2.TranslationResult, limit: int) -> Hypothesis:
         skip = len(self._prefix)
         outputs = (
-            Output(len(pieces) - skip < limit, score, pieces[skip:])
+            Hypothesis(len(pieces) - skip < limit, score, pieces[skip:])
             for pieces, score in zip(result.hypotheses, result.scores, strict=True)
         )
         return choose(outputs, self._search.length_penalty)

@@ -16,7 +16,7 @@ from fairseq_emmt.translate.models import Model
 from fairseq_emmt.translate.placing import Tags, needs_alignment, put_back
 from fairseq_emmt.translate.requests import Result
 from fairseq_emmt.translate.rerank import Candidate, Reranker, branches
-from fairseq_emmt.translate.search import Images, Output, Pieces
+from fairseq_emmt.translate.search import Hypothesis, Images, Pieces
 from fairseq_emmt.translate.segments import Sentence
 
 MAX_SPANS = 1000  # in one sentence, tags included
@@ -24,7 +24,7 @@ UNCERTAIN = 0.5  # a confidence below this is flagged
 
 _RETRIES = 3
 
-Searched = dict[tuple[Any, ...], Output]
+Searched = dict[tuple[Any, ...], Hypothesis]
 
 
 class Decoder:

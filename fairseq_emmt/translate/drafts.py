@@ -15,7 +15,7 @@ from fairseq_emmt.core.tokenizer import PLACEHOLDERS, Tokenizer
 from fairseq_emmt.formats.text import squeeze
 from fairseq_emmt.translate import casing, checks
 from fairseq_emmt.translate.protectors.quantities import ALONE, UNSIGNED, WHOLE, Quantities
-from fairseq_emmt.translate.search import Output
+from fairseq_emmt.translate.search import Hypothesis
 from fairseq_emmt.translate.segments import MASK, Sentence, mask, unmask
 from fairseq_emmt.translate.spelling import UNKNOWN, Spelling
 from fairseq_emmt.translate.vocabulary import Vocabulary
@@ -46,7 +46,7 @@ class Attempt:
     """An output in which masks stand for the spans that were found. `written` has the model's own wordings of them."""
 
     text: str
-    output: Output | None = None
+    output: Hypothesis | None = None
     written: dict[int, str] = field(default_factory=dict)
     missing: list[int] = field(default_factory=list)
     flags: list[str] = field(default_factory=list)
@@ -131,7 +131,7 @@ class Draft:
         """What the model reads for a span, if that is no placeholder."""
         return next(iter(self._forms[number]), None)
 
-    def consider(self, output: Output) -> None:
+    def consider(self, output: Hypothesis) -> None:
         """Keep a search's best output or, if that has faults, a sounder one of its beam."""
         attempt = self.read(output)
         if any(attempt.faults) and not self._setting.pretokenized:
@@ -157,7 +157,7 @@ class Draft:
             self._prepare()
         return bool(failed)
 
-    def read(self, output: Output) -> Attempt:
+    def read(self, output: Hypothesis) -> Attempt:
         setting, flags = self._setting, ["runaway"] * (not output.ended)
         if setting.pretokenized:
             return Attempt(setting.target.merge(output.pieces), output, flags=flags)

@@ -21,8 +21,8 @@ from fairseq_emmt.translate.search import (
     FORCED_SENTENCES,
     NO_SHORTLIST,
     REPEAT_PIECES,
+    Hypothesis,
     Images,
-    Output,
     Pieces,
     Search,
     choose,
@@ -35,7 +35,7 @@ BATCH_SENTENCES = 64
 _GREEDY_MARGIN = math.log(10)
 
 
-def _rescue(best: Output, greedy: Output) -> Output:
+def _rescue(best: Hypothesis, greedy: Hypothesis) -> Hypothesis:
     """fairseq's search stops once `beam` outputs have ended, however unlikely they are.
 
     A confident model then loses words, so the greedy output is taken if it is both longer and far likelier.
@@ -73,8 +73,8 @@ class FairseqEngine:
         register()
         return cls([Checkpoint(export.checked(CHECKPOINT)).translator(dictionaries)], search)
 
-    def translate(self, sources: Sequence[Pieces], images: Images = None, repeats: bool = True) -> list[Output]:
-        outputs: dict[int, Output] = {}
+    def translate(self, sources: Sequence[Pieces], images: Images = None, repeats: bool = True) -> list[Hypothesis]:
+        outputs: dict[int, Hypothesis] = {}
         for batch, limit in length_batches(sources, self._max_length, BATCH_SENTENCES):
             net_input = self._net_input(sources, batch, images)
             found = self._decode(net_input, self._search.beam, limit, repeats=repeats)
@@ -87,8 +87,10 @@ class FairseqEngine:
         tables = zip(targets, self.distributions(sources, targets, images), strict=True)
         return [table[range(len(table)), [*map(self._target.index, [*target, "</s>"])]] for target, table in tables]
 
-    def complete(self, sources: Sequence[Pieces], prefixes: Sequence[Pieces], images: Images = None) -> list[Output]:
-        outputs: dict[int, Output] = {}
+    def complete(
+        self, sources: Sequence[Pieces], prefixes: Sequence[Pieces], images: Images = None
+    ) -> list[Hypothesis]:
+        outputs: dict[int, Hypothesis] = {}
         for batch, limit in length_batches(sources, self._max_length, 2 * BATCH_SENTENCES, 4096):
             found = self._decode(self._net_input(sources, batch, images), 1, limit, [prefixes[n] for n in batch])
             outputs.update(zip(batch, found, strict=True))
@@ -123,10 +125,12 @@ class FairseqEngine:
 
     def _decode(
         self, net_input: dict[str, Any], beam: int, limit: int, prefixes: Sequence[Pieces] = (), repeats: bool = True
-    ) -> list[Output]:
-        def output(found: dict[str, Any], given: int) -> Output:
+    ) -> list[Hypothesis]:
+        def output(found: dict[str, Any], given: int) -> Hypothesis:
             pieces = [self._target[token] for token in found["tokens"][:-1].tolist()]
-            return Output(len(pieces) < limit, float(found["score"] - found["positional_scores"][:given].sum()), pieces)
+            return Hypothesis(
+                len(pieces) < limit, float(found["score"] - found["positional_scores"][:given].sum()), pieces
+            )
 
         generator = SequenceGenerator(self._models, self._target, beam, max_len_b=limit, normalize_scores=False)
         if not repeats:

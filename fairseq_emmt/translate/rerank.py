@@ -10,7 +10,7 @@ import numpy as np
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.translate.checks import is_copy, words_of
 from fairseq_emmt.translate.models import need_torch
-from fairseq_emmt.translate.search import Engine, Images, Output, Pieces
+from fairseq_emmt.translate.search import Engine, Hypothesis, Images, Pieces
 
 DEFAULT_MODEL = "google/siglip2-base-patch16-224"
 DEFAULT_WEIGHT = 0.04
@@ -31,7 +31,9 @@ class Candidate(NamedTuple):
     score: float
 
 
-def branches(engine: Engine, sources: Sequence[Pieces], best: Sequence[Output], images: Images) -> list[list[Output]]:
+def branches(
+    engine: Engine, sources: Sequence[Pieces], best: Sequence[Hypothesis], images: Images
+) -> list[list[Hypothesis]]:
     """For each source, the rest of its beam, and outputs that leave the best one at some piece and go on greedily.
 
     A beam spends its places on the same few doubts, in every combination. A branch covers another doubt.
@@ -45,14 +47,14 @@ def branches(engine: Engine, sources: Sequence[Pieces], best: Sequence[Output], 
             scores.append(score)
     own_images = images and (lambda batch: images([owners[position] for position in batch]))
     completed = engine.complete([sources[number] for number in owners], prefixes, own_images)
-    found: list[list[Output]] = [[rival for rival in output.rivals if rival.ended] for output in best]
+    found: list[list[Hypothesis]] = [[rival for rival in output.rivals if rival.ended] for output in best]
     for number, score, output in zip(owners, scores, completed, strict=True):
         if output.ended:
             found[number].append(output._replace(log_probability=score + output.log_probability))
     return found
 
 
-def _turns(engine: Engine, output: Output, table: np.ndarray) -> list[tuple[int, str, float]]:
+def _turns(engine: Engine, output: Hypothesis, table: np.ndarray) -> list[tuple[int, str, float]]:
     """The likeliest other pieces: each one's position, and the log-probability up to and with it."""
     pieces = output.pieces
     taken = table[np.arange(len(pieces)), [engine.target_ids[piece] for piece in pieces]]  # (length,)

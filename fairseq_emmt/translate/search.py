@@ -41,13 +41,13 @@ class Search:
             raise InputError(f"--threads must be between 1 and {MAX_THREADS}")
 
 
-class Output(NamedTuple):
+class Hypothesis(NamedTuple):
     """`ended` is false for a runaway. `log_probability` is of the whole. `rivals` are the rest of its beam."""
 
     ended: bool
     log_probability: float
     pieces: Pieces
-    rivals: tuple["Output", ...] = ()
+    rivals: tuple["Hypothesis", ...] = ()
 
 
 class Engine(Protocol):
@@ -57,13 +57,15 @@ class Engine(Protocol):
     target_vocabulary: list[str]
     target_ids: dict[str, int]
 
-    def translate(self, sources: Sequence[Pieces], images: Images = None, repeats: bool = True) -> list[Output]:
+    def translate(self, sources: Sequence[Pieces], images: Images = None, repeats: bool = True) -> list[Hypothesis]:
         """The best output. Without `repeats`, no run of `REPEAT_PIECES` comes twice in it."""
 
     def scores(self, sources: Sequence[Pieces], targets: Sequence[Pieces], images: Images = None) -> list[np.ndarray]:
         """The log-probabilities (length + 1,) of a target's pieces, and of `</s>`."""
 
-    def complete(self, sources: Sequence[Pieces], prefixes: Sequence[Pieces], images: Images = None) -> list[Output]:
+    def complete(
+        self, sources: Sequence[Pieces], prefixes: Sequence[Pieces], images: Images = None
+    ) -> list[Hypothesis]:
         """The greedy output that begins with a prefix, and the log-probability of what follows that."""
 
     def distributions(
@@ -72,7 +74,7 @@ class Engine(Protocol):
         """The log-probabilities (length + 1, target vocabulary) at each piece of a target, and after its last."""
 
 
-def choose(found: Iterable[Output], length_penalty: float) -> Output:
+def choose(found: Iterable[Hypothesis], length_penalty: float) -> Hypothesis:
     """fairseq's ranking, but with runaways last."""
     best, *rivals = sorted(
         found, key=lambda one: (not one.ended, -one.log_probability / (len(one.pieces) + 1) ** length_penalty)

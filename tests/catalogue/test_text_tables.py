@@ -52,7 +52,7 @@ def test_csv_is_what_its_own_writer_would_have_made_of_the_longer_rows(shouter, 
     assert translated(shouter(), "shop.csv", written([header, *rows]), ["body (html)", "Title"]) == written(longer)
 
 
-# A cell with both a tab and a line break can look just like two rows that each have a stray quote.
+# A cell with both a tab and a line break can look just like two rows with a stray quote each, and is refused.
 @given(st.lists(st.tuples(*[CELLS.filter(lambda cell: not {"\t", "\n"} <= set(cell))] * 2), max_size=5))
 def test_tsv_from_a_spreadsheet_reads_back_whole(shouter, rows):
     rows = [["Title", "SKU"], *([f"a{title}z", sku] for title, sku in rows)]

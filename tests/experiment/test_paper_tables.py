@@ -148,7 +148,7 @@ def test_the_published_reranking_has_the_systems_and_the_weight_of_its_file(corp
     published = Runs.open(ROOT / "results/rerank")
     assert published.plan.systems == experiment.plan.systems
     for one in published:
-        search = experiment.systems[one.system].untrained.search
+        search = experiment.systems[one.system].external.search
         for split in ("test2016", "mscoco"):
             assert search.items() <= one.record()["decode"][split].items()
 

@@ -72,6 +72,7 @@ def test_tables_as_people_save_them(tmp_path, content, expected):
         ("en,de\na dog, a cat,ein Hund\n", "line 2: 3 cells for 2 columns"),
         ("en,de\nalone\n", "line 2: 1 cells for 2 columns"),
         ('en,de\na,b\n"open,x\nc,d\n', "line 3: bad quoting"),
+        ('en\tde\n"S\t36\nM"\tklein\n', "line 2: a quote opens here and closes on line 3"),
         ("en,de,de\n", "line 1: 2 columns are named 'de'"),
         ("english,german\na,b\n", "no header names the columns en and de"),
     ],

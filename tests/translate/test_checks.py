@@ -3,7 +3,7 @@
 import pytest
 
 from fairseq_emmt.translate.requests import Request
-from fairseq_emmt.translate.search import Output
+from fairseq_emmt.translate.search import Hypothesis
 from fairseq_emmt.translate.spelling import Spelling
 
 from scripted import ALPHABET, scripted
@@ -92,7 +92,7 @@ def test_sentences_are_spaced_as_the_target_has_it():
 def test_a_runaway_is_searched_again_before_it_is_flagged():
     def search(sources, images, repeats):
         ends = not repeats and "▁dog" in sources[0]
-        return [Output(ends, 0.0, ["▁Ein", "▁Hund", "."] if ends else ["▁Ein"] * 50)]
+        return [Hypothesis(ends, 0.0, ["▁Ein", "▁Hund", "."] if ends else ["▁Ein"] * 50)]
 
     (translate := scripted()).engine.translate = search
     assert (translate("A dog.").translation, translate("A dog.").flags) == ("Ein Hund.", ())

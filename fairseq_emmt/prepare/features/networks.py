@@ -20,7 +20,7 @@ _RESNET50_LAYERS = ("bottleneck", 3, 4, 6, 3)
 _IMAGENET = {"mean": (0.485, 0.456, 0.406), "std": (0.229, 0.224, 0.225), "interpolation": "bilinear"}
 
 
-class Output(NamedTuple):
+class Activations(NamedTuple):
     """`states` is a map (images, width, rows, columns) or a sequence (images, tokens, width).
 
     `summary` (images, width) is what a classifier reads or, if classes were asked for, what it gives.
@@ -79,13 +79,13 @@ class TimmNetwork:
         self.size = RESNET50_SIZE if self.is_resnet50 else tuple(settings["input_size"][1:])
         self.preprocessing: dict[str, Any] = {key: settings[key] for key in _IMAGENET}
 
-    def __call__(self, crops: Sequence[np.ndarray], like: torch.Tensor) -> Output:
+    def __call__(self, crops: Sequence[np.ndarray], like: torch.Tensor) -> Activations:
         pixels = torch.from_numpy(np.stack(crops)).to(like.device) / 255  # (images, height, width, 3)
         mean, std = (pixels.new_tensor(self.preprocessing[key]) for key in ("mean", "std"))
         states = self.module.forward_features(((pixels - mean) / std).permute(0, 3, 1, 2).to(like))
         summary = self.module.forward_head(states, pre_logits=not self._classes)
         channels_last = states.ndim == 4 and getattr(self.module, "output_fmt", None) == "NHWC"
-        return Output(states.permute(0, 3, 1, 2) if channels_last else states, summary)
+        return Activations(states.permute(0, 3, 1, 2) if channels_last else states, summary)
 
 
 class TransformersNetwork:
@@ -132,17 +132,17 @@ class TransformersNetwork:
             return tuple((inputs["spatial_shapes"][0] * self._processor.patch_size).tolist())
         return tuple(inputs["pixel_values"].shape[-2:])
 
-    def __call__(self, crops: Sequence[np.ndarray], like: torch.Tensor) -> Output:
+    def __call__(self, crops: Sequence[np.ndarray], like: torch.Tensor) -> Activations:
         inputs = self._processor([Image.fromarray(crop) for crop in crops], return_tensors="pt").to(like.device)
         inputs["pixel_values"] = inputs["pixel_values"].to(like)
         if self._classes:
             logits = self.module(**inputs).logits
-            return Output(logits, logits)
+            return Activations(logits, logits)
         output = getattr(self.module, "get_image_features", self.module)(**inputs)
         states, pooled = output.last_hidden_state, output.get("image_embeds", output.get("pooler_output"))
         if pooled is not None:
-            return Output(states, pooled.flatten(1))
+            return Activations(states, pooled.flatten(1))
         if states.ndim == 4:
-            return Output(states, states.mean((2, 3)))
+            return Activations(states, states.mean((2, 3)))
         only_patches = math.isqrt(states.shape[1]) ** 2 == states.shape[1]
-        return Output(states, states.mean(1) if only_patches else states[:, 0])
+        return Activations(states, states.mean(1) if only_patches else states[:, 0])

@@ -7,10 +7,10 @@ from sacrebleu.metrics import BLEU
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment.cells import cells_of
+from fairseq_emmt.experiment.external import ExternalRun
 from fairseq_emmt.experiment.file import read_experiment
 from fairseq_emmt.experiment.publish import publish
 from fairseq_emmt.experiment.runner import dry_run, run_experiment
-from fairseq_emmt.experiment.untrained import UntrainedRun
 from fairseq_emmt.formats.runs import Runs
 from fairseq_emmt.translate.translator import Translator
 
@@ -96,7 +96,7 @@ def test_the_control_has_the_same_images_in_another_order(folder, toy):
 
     def images(name):
         cell = {str(cell): cell for cell in cells_of(read_experiment(path))}[name]
-        return [path and path.name for path in UntrainedRun(cell, cell.system.untrained)._images("test")]
+        return [path and path.name for path in ExternalRun(cell, cell.system.external)._images("test")]
 
     listed = [None if name == "-" else name for name in lines(toy / "text/test.images")]
     shuffled = images("shuffled/seed1")
@@ -123,7 +123,7 @@ def test_a_wrong_reranker_is_refused_before_anything_trains(folder, toy, public)
 def test_a_model_reads_the_detokenised_source_or_the_files_that_are_named(folder, toy, scenes):
     systems = f"[systems.a]\nmodel = 'x'\n[systems.b]\nmodel = 'x'\nsources = '{scenes}/{{split}}.en'"
     cells = cells_of(read_experiment(write_experiment(folder / "e.toml", toy, systems)))
-    own, named = (UntrainedRun(cell, cell.system.untrained)._sources("test") for cell in cells)
+    own, named = (ExternalRun(cell, cell.system.external)._sources("test") for cell in cells)
     assert named == lines(scenes / "test.en") != own == [line.lower() for line in named]
 
 

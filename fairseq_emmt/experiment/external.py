@@ -1,4 +1,4 @@
-"""The inputs and the output of a system that is not trained: a model that is ready to translate, or files."""
+"""The inputs and the output of an external system: a model that is ready to translate, or files."""
 
 import glob
 import os
@@ -12,7 +12,7 @@ from fairseq_emmt.core.tokenizer import Tokenizer
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.hypotheses import read_outputs
 from fairseq_emmt.experiment.cells import Cell
-from fairseq_emmt.experiment.settings import Untrained, file_for
+from fairseq_emmt.experiment.settings import External, file_for
 from fairseq_emmt.formats.exports import META
 from fairseq_emmt.formats.features import other_images
 from fairseq_emmt.formats.files import hash_value
@@ -22,8 +22,8 @@ from fairseq_emmt.translate.locate import find_checkpoint
 from fairseq_emmt.translate.translator import Translator
 
 
-class UntrainedRun:
-    def __init__(self, cell: Cell, given: Untrained) -> None:
+class ExternalRun:
+    def __init__(self, cell: Cell, given: External) -> None:
         self._cell, self._given, self._corpus = cell, given, cell.system.corpus
         self._translator: Translator | None = None
 

@@ -3,7 +3,7 @@
 import re
 
 from fairseq_emmt.experiment.sections import Section
-from fairseq_emmt.experiment.settings import Untrained
+from fairseq_emmt.experiment.settings import External
 from fairseq_emmt.translate import rerank
 from fairseq_emmt.translate.search import Search
 
@@ -15,7 +15,7 @@ _CHECKPOINTS = re.compile(r"(\{checkpoint:[^{}\s]+\}:)*\{checkpoint:[^{}\s]+\}")
 _HUB_NAME = re.compile(r"\w[\w.-]*(/[\w.-]+)?(?<!\.pt)")
 
 
-def read_untrained(own: Section, top: Section) -> Untrained | None:
+def read_external(own: Section, top: Section) -> External | None:
     """None for a system that has neither `model` nor `outputs`."""
 
     def giving(key: str) -> Section:
@@ -34,7 +34,7 @@ def read_untrained(own: Section, top: Section) -> Untrained | None:
         refuse("give either this or `outputs`", "model")
         if (outputs := own.place("outputs")) is None:
             raise own.error("outputs", 'name the files, as "llm/{split}.txt"')
-        return Untrained(outputs=str(outputs))
+        return External(outputs=str(outputs))
     with own.blame(""):
         checked = Search(own.get("beam", int, default=5), own.number("length_penalty", 1))
     search: dict = {"beam": checked.beam, "length_penalty": checked.length_penalty}
@@ -50,7 +50,7 @@ def read_untrained(own: Section, top: Section) -> Untrained | None:
     images = (giving("images") if reranks else own).place("images")
     if images is None:
         refuse('needs images = "FOLDER"', *(key for key in ("rerank", "shuffle_images") if own.values.get(key)))
-    return Untrained(
+    return External(
         model=own.values["model"] if _CHECKPOINTS.fullmatch(own.get("model", str)) else _model(own, "model"),
         search=search,
         sources=str(giving("sources").place("sources") or ""),
