@@ -36,7 +36,8 @@ mkdir -p "$run"
 emmt train "${given[@]}" -s en -t de -o "$run/en-de" --untranslated "$data/en.csv" --untranslated-target "$data/de.csv" \
     --valid "$data/valid.csv" --options="$options ${*:5}" --json > "$run/outcome.json"
 
-for split in val test_2016_flickr; do
-    gzip -dc "$1/data/task1/raw/$split.en.gz" | awk NF | emmt translate "$run/en-de" > "$run/$split.de"
-    gzip -dc "$1/data/task1/raw/$split.de.gz" | awk NF | emmt translate "$run/en-de.reverse" > "$run/$split.en"
+for split in valid:val test2016:test_2016_flickr; do
+    raw=$1/data/task1/raw/${split#*:}
+    gzip -dc "$raw.en.gz" | awk NF | emmt translate "$run/en-de" > "$run/${split%:*}.de"
+    gzip -dc "$raw.de.gz" | awk NF | emmt translate "$run/en-de.reverse" > "$run/${split%:*}.en"
 done

@@ -27,7 +27,7 @@ from fairseq_emmt.translate.trained import Trained
 logger = logging.getLogger(__name__)
 
 _TOLERANCE = 0.01  # in a piece's log-probability
-_INT8_PAIRS, _INT8_COST = 300, 0.01  # how many pairs try int8, and by what share it may raise their loss
+_INT8_PAIRS, _INT8_COST = 300, 0.02  # how many pairs try int8, and how far it may raise their loss, in nats a piece
 
 Frame = dict[str, list[str]]
 Pairs = Sequence[tuple[str, str]]
@@ -73,7 +73,7 @@ def write_models(
         loss = partial(_loss, folder, trained, frame, pairs[:: -(-len(pairs) // _INT8_PAIRS) or 1])
         exact = loss()
         convert(True)
-        if not (int8 := (quantised := loss()) <= exact * (1 + _INT8_COST)):
+        if not (int8 := (quantised := loss()) <= exact + _INT8_COST):
             logger.info(f"int8 raises the held-out loss from {exact:.3f} to {quantised:.3f}, so float32 is kept")
             convert(False)
     if vocabulary_map is not None:

@@ -1,4 +1,4 @@
-"""The commands of docs/serving.md. All but training run with only what the export's requirements.txt names."""
+"""The manual's commands for a catalogue. All but training run with only what the export's requirements.txt names."""
 
 import csv
 import json
@@ -15,7 +15,7 @@ import pytest
 from commands import run, started
 from toys import ROOT, lines, link_distribution
 
-PAGE = (ROOT / "docs/serving.md").read_text("utf-8")
+PAGE = (ROOT / "docs/translate.md").read_text("utf-8").partition("## Translating a catalogue")[2].partition("\n## ")[0]
 
 
 def blocks(kind):

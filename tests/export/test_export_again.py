@@ -11,6 +11,7 @@ import pytest
 from fairseq_emmt import Translator
 from fairseq_emmt.compat.storage import load_checkpoint, save_checkpoint
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.export import convert
 from fairseq_emmt.export.folder import export_model
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.translate.models import open_model
@@ -85,8 +86,9 @@ def test_a_glossary_travels_with_an_export_until_another_takes_its_place(trained
 
 
 @pytest.mark.parametrize(("outlier", "weights"), [(0, "int8"), (1e6, "float32")])
-def test_held_out_pairs_refuse_int8_where_it_does_harm(trained, toy, tmp_path, outlier, weights):
+def test_held_out_pairs_refuse_int8_where_it_does_harm(trained, toy, tmp_path, monkeypatch, outlier, weights):
     """A huge weight on a unit that never fires changes nothing, but int8 rounds the rest of its row to 0."""
+    monkeypatch.setattr(convert, "_INT8_COST", 0.2)  # so narrow a model loses a little in any case
     state, corpus = load_checkpoint(trained / "checkpoint_last.pt"), Corpus.open(toy)
     for name, tensor in state["model"].items():
         if name.endswith(("v_proj.weight", "v_proj.bias", "fc1.weight", "fc1.bias")):

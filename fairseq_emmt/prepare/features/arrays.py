@@ -125,7 +125,7 @@ def _open(path: Path) -> np.ndarray:
         raise InputError(
             f"{path} is not a .npy file. For whole images, save one array with a row a caption, by numpy.save. For "
             "regions, as in a bottom-up TSV file, write one .npz file an image with the arrays features, boxes, "
-            "image_width and image_height, and give --import their folder; docs/own-data.md has a script"
+            "image_width and image_height, and give --import their folder; docs/data.md has a script"
         ) from None
     except OSError as error:
         raise InputError(f"{path}: {error.strerror}") from None

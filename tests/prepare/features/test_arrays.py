@@ -112,8 +112,8 @@ def test_a_bottom_up_file_is_refused_with_a_script_that_converts_it(emmt):
     shutil.copytree(CASES / "field/bottom-up-tsv", ".", dirs_exist_ok=True)
     emmt("prepare c -s en -t de --train train --valid train --subwords none")
     message = emmt("extract c --import features.tsv --split train", 2)
-    assert "one .npz file an image" in message and "docs/own-data.md has a script" in message
-    exec(re.search("```python\n(.*?)```", (ROOT / "docs/own-data.md").read_text("utf-8"), re.DOTALL)[1], {})
+    assert "one .npz file an image" in message and "docs/data.md has a script" in message
+    exec(re.search("```python\n(.*?)```", (ROOT / "docs/data.md").read_text("utf-8"), re.DOTALL)[1], {})
     Path("b.csv").write_text("image,phrase,x,y,w,h\n3,goat,.2,.2,.7,.6")
     emmt("ground c --boxes b.csv --splits train")
     emmt("extract c --import npz")
