@@ -2,7 +2,7 @@
 # usage: multi30k_pivot.sh MULTI30K WORK SYSTEM SEED [OPTION...]
 # Trains one system from Multi30K's independent descriptions, and translates in both directions for multi30k_pivot.toml.
 #   linked                      the descriptions with their own images, and the defaults of `emmt train`
-#   quick                       the same, but each model draws 25,000 captions, as in the next three lines
+#   quick                       the same, but each model draws 15,000 captions, as in the next three lines
 #   shuffled                    the German descriptions' images are permuted
 #   text-only                   no images: text_links.py links the descriptions
 #   pairs-N, pairs-N-linked     N real pairs beside the descriptions, without and with their images
@@ -11,7 +11,7 @@
 source "$(dirname "$0")/../common.sh"
 need 4 "$@"
 data=$2/$3/data run=$2/$3/seed$4 options="--seed $4"
-tables=(${IMAGES:+--images "$IMAGES"}) given=(--captions-per-model 25000)
+tables=(${IMAGES:+--images "$IMAGES"}) given=(--captions-per-model 15000)
 
 case $3 in
     linked) given=() ;;

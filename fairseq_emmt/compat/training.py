@@ -1,6 +1,7 @@
 """Makes `fairseq-train` safe on an ordinary machine: one run a folder, nothing lost, several ranks, `--amp`."""
 
 import fcntl
+import math
 import os
 from collections.abc import Callable
 from typing import Any
@@ -47,6 +48,14 @@ def keep_last_epoch(stock: Callable[[Any, int], None], trainer: Any, epoch: int)
     if epoch == trainer.cfg.optimization.max_epoch:
         trainer.cfg.checkpoint.save_interval = trainer.cfg.dataset.validate_interval = 1
     stock(trainer, epoch)
+
+
+def tell_epoch_length(stock: Callable[..., Any], trainer: Any, *args: Any, **kwargs: Any) -> Any:
+    """fairseq tells a schedule nothing of the data, and ours needs to know when a run of one epoch ends."""
+    batches = stock(trainer, *args, **kwargs)
+    if expect := getattr(trainer.lr_scheduler, "expect", None):
+        expect(math.ceil(len(batches) / trainer.cfg.optimization.update_freq[0]))
+    return batches
 
 
 def skip_no_batch(stock: Callable[..., Any], trainer: Any, samples: Any, raise_oom: bool = False) -> Any:

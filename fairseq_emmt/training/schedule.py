@@ -25,7 +25,8 @@ class LinearEpochs(FairseqLRScheduler):
     """Up to `--lr` over `--warmup-updates`, then linearly down to zero at the end of `--max-epoch`.
 
     An epoch's length depends on how many captions have an object, so it is counted, and the decay starts
-    no earlier than the second epoch. One recipe then serves a baseline and EMMT alike.
+    no earlier than the second epoch. One recipe then serves a baseline and EMMT alike. A run of one epoch
+    cannot wait for that count, and is told its length through `expect`.
     """
 
     def __init__(self, cfg: LinearEpochsConfig, optimizer: Any) -> None:
@@ -41,12 +42,17 @@ class LinearEpochs(FairseqLRScheduler):
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.epoch_updates = state_dict.get("epoch_updates", 0)
 
+    def expect(self, updates: int) -> None:
+        """The length of the epoch that is about to begin, or to go on."""
+        if self.epochs == 1:
+            self.epoch_updates = updates
+
     def step_begin_epoch(self, epoch: int) -> None:
         if epoch > 1 and not self.epoch_updates:
             self.epoch_updates = self.updates // (epoch - 1)
         total = self.epoch_updates * self.epochs
         # Said early, and again where a user looks: at the end of the log.
-        if epoch in (2, self.epochs) and 0 < total < 2 * self.warmup:
+        if epoch > 1 and epoch in (2, self.epochs) and 0 < total < 2 * self.warmup:
             logger.warning(
                 f"this run has about {total:,} updates, and --warmup-updates asks for {self.warmup:,}, so the model "
                 "may learn little; for a small corpus, raise --max-epoch or lower --max-tokens and --warmup-updates"
@@ -54,7 +60,7 @@ class LinearEpochs(FairseqLRScheduler):
 
     def step_update(self, num_updates: int) -> float:
         self.updates = num_updates
-        start, end = max(self.warmup, self.epoch_updates), self.epoch_updates * self.epochs
+        start, end = max(self.warmup, self.epoch_updates * (self.epochs > 1)), self.epoch_updates * self.epochs
         if num_updates < self.warmup:
             share = (num_updates + 1) / self.warmup
         else:

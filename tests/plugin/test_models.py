@@ -3,6 +3,7 @@
 import copy
 from argparse import Namespace
 
+import numpy as np
 import pytest
 import torch
 from fairseq import options
@@ -122,6 +123,18 @@ def test_the_schedule_ends_at_zero_with_the_last_epoch(build):
             trainer.set_num_updates(trainer.get_num_updates() + 1)
     shares = [0.25, 0.5, 0.75, *[1] * 7, *(n / 20 for n in range(20, 0, -1))]
     assert rates == pytest.approx([0.01 * share for share in shares]) and trainer.get_lr() == 0
+
+
+@pytest.mark.parametrize("frequency", [1, 2])
+def test_a_run_of_one_epoch_ends_at_zero_too(build, frequency):
+    trainer = build(extra=f"--lr-scheduler linear_epochs --warmup-updates 2 --max-epoch 1 --update-freq {frequency}")
+    batches = len(trainer.get_train_iterator(1).next_epoch_itr())
+    updates, rates = len(range(0, batches, frequency)), []
+    trainer.begin_epoch(1)
+    for number in range(updates + 1):
+        trainer.set_num_updates(number)
+        rates.append(trainer.get_lr())
+    assert rates == pytest.approx([0.005, 0.01, *np.linspace(0.01, 0, updates - 1)])
 
 
 @pytest.mark.parametrize(("warmup", "warned"), [(20, []), (21, [2, 4]), (400, [2, 4])])
