@@ -66,7 +66,7 @@ class Work:
         """For a stage whose output is about to be taken away."""
         (self.folder(stage) / _RESULT).unlink()
 
-    def check(self, stages: Sequence[Stage]) -> None:
+    def check(self, stages: Sequence[Stage], name: str = "this") -> None:
         """Refuse what would stop the stages that are left, and say how long they will take."""
         left = [stage for stage in stages if not self.is_done(stage)]
         refuse_shortage([stage.check(self) for stage in left], self.root)
@@ -76,7 +76,7 @@ class Work:
         parts = [f"{duration(seconds)} {doing}" for doing, seconds in times.items() if seconds >= 30]
         if left:
             detail = f": {', '.join(parts)}" if len(parts) > 1 else ""
-            logger.info(f"this will take about {duration(sum(times.values()))}{detail}")
+            logger.info(f"{name} will take about {duration(sum(times.values()))}{detail}")
 
     def run(self, stages: Sequence[Stage]) -> None:
         for stage in stages:

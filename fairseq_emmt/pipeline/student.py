@@ -88,11 +88,14 @@ class Teach(Stage):
         return Needs()
 
     def seconds(self, work: Work) -> float:
-        left = self.sources(work)[len(self.translations(work)) :]
-        count = _TRIAL // 16 if self.request.images else _TRIAL
-        sample, start = self.requests(left[:: len(left) // count + 1]), time.perf_counter()
-        self.teacher().run(sample)
-        return len(left) * (time.perf_counter() - start) / max(1, len(sample))
+        return self.seconds_for(self.sources(work)[len(self.translations(work)) :])
+
+    def seconds_for(self, captions: Captions) -> float:
+        """By a trial on a few of them."""
+        teacher, count = self.teacher(), _TRIAL // 16 if self.request.images else _TRIAL
+        sample, start = self.requests(captions[:: len(captions) // count + 1]), time.perf_counter()
+        teacher.run(sample)
+        return len(captions) * (time.perf_counter() - start) / max(1, len(sample))
 
     def make(self, folder: Path, work: Work) -> None:
         requests, size = self.requests(self.sources(work)), _PICTURED_BLOCK if self.request.images else _BLOCK
@@ -164,6 +167,9 @@ class ScoreTeacher(Stage):
 
     def inputs(self, work: Work) -> Any:
         return [work.key(self.pairs)]
+
+    def seconds(self, work: Work) -> float:
+        return self.pairs.teach.seconds_for(self.pairs.held_out(work))
 
     def make(self, folder: Path, work: Work) -> Any:
         teach, (_, references) = self.pairs.teach, self.pairs.valid(work, self.request.langs)

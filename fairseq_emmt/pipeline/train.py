@@ -23,6 +23,7 @@ from fairseq_emmt.pipeline.plan import Plan, StudentPlan, SyntheticPlan, make_pl
 from fairseq_emmt.pipeline.request import Request
 from fairseq_emmt.pipeline.run import Work
 from fairseq_emmt.training.options import Options
+from fairseq_emmt.translate.models import model_files
 
 logger = logging.getLogger(__name__)
 
@@ -92,7 +93,7 @@ def train(
             with work_area(area):
                 pass
         return outcome
-    if request.teacher and Path(request.teacher).resolve() in (target, *target.glob("*")):
+    if request.teacher and any(file.resolve().is_relative_to(target) for file in model_files(Path(request.teacher))):
         raise InputError(f"the student would replace its teacher in {root}; choose another folder")
     refuse_other_files(root, request.paths)
     best_device()  # refuses a GPU that cannot work now, or hides it from the trainer
@@ -170,7 +171,7 @@ def _run(plan: Plan, work: Work) -> None:
     earlier, teaching = set(work.root.iterdir()), plan.teaching if isinstance(plan, StudentPlan) else ()
     try:
         work.run(plan.first)
-        work.check(teaching or plan.stages)
+        work.check(teaching or plan.stages, "teaching" if teaching else "this")
     except InputError:  # nothing slow has been done, so a refused command leaves things as it found them
         for folder in set(work.root.iterdir()) - earlier:
             shutil.rmtree(folder)
@@ -178,7 +179,7 @@ def _run(plan: Plan, work: Work) -> None:
     try:
         if teaching:
             work.run(teaching)
-            work.check(plan.stages)
+            work.check(plan.stages, "the rest")
         work.run(plan.stages)
     except (InputError, OSError):
         logger.warning(f"the work so far is kept in {work.root}, and is used again wherever it still fits")

@@ -90,8 +90,8 @@ def last_words(logs: Iterable[Path], status: int) -> str:
         return "it left no log"
     text = _text(log, _TAIL).strip()
     line = text.rpartition("\n")[2]
-    # Libraries may print more while they shut down.
-    errors = _ERROR.findall(text.rpartition(" | $ ")[2]) if status == 2 else []
+    # Libraries may print more while they shut down, or abort if a thread of theirs is still at work.
+    errors = _ERROR.findall(text.rpartition(" | $ ")[2]) if status in (2, -signal.SIGABRT) else []
     silent = "it crashed" if -status in _CRASHES else "it was stopped from outside"
     cause = errors[-1] if errors else silent if _LINE.match(line) else line
     return f"signal {-status}: " * (status < 0) + f"{cause[:1000]} (see {log})"

@@ -37,7 +37,8 @@ def model_files(path: Path) -> list[Path]:
         return [file for member in members if member.exists() for file in model_files(member)]
     if export := Export.find(path):
         unused = FOR_TORCH if export.meta["ctranslate2"] and path == export.root else ()
-        return [export.root / name for name in (META, *export.meta["files"]) if not name.startswith(unused)]
+        files = (export.root / name for name in (META, *export.meta["files"]) if not name.startswith(unused))
+        return list(filter(Path.is_file, files))  # a deployment may leave some out
     return sorted(filter(Path.is_file, path.iterdir())) if is_public(path, ()) else [find_checkpoint(path)]
 
 

@@ -18,7 +18,9 @@ TINY = "--encoder-embed-dim 16 --encoder-layers 1 --decoder-layers 1 --max-updat
 
 
 def test_the_manual_s_five_commands(tmp_path):
-    commands = re.search(r"## Step by step.*?```sh\n(.*?)```", (ROOT / "docs/train.md").read_text("utf-8"), re.DOTALL)[1]
+    commands = re.search(r"## Step by step.*?```sh\n(.*?)```", (ROOT / "docs/train.md").read_text("utf-8"), re.DOTALL)[
+        1
+    ]
     assert len(commands.replace("\\\n", "").splitlines()) == 5
     # Just enough pairs for the commands' own --holdout, and one image, since the detector is slow.
     words = ["".join(letters) for letters in itertools.product("abcdef", repeat=3)][:201]

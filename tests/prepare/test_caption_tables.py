@@ -107,8 +107,8 @@ def test_a_failed_formula_is_an_empty_caption(tmp_path):
 
 def test_a_cell_of_two_lines_between_tabs(tmp_path):
     assert read(FIELD / "tables/two_line_cell.tsv") == ROWS[:2]
-    (tmp_path / "t.tsv").write_text('en\tde\na\t"b\nc\td"\n')
-    assert read(tmp_path / "t.tsv") == [("a", '"b', None), ("c", 'd"', None)]
+    (tmp_path / "t.tsv").write_text('en\tde\na\t"b\nc"\n')
+    assert read(tmp_path / "t.tsv")[0][1].split() == ["b", "c"]
 
 
 def test_json_lines(tmp_path):

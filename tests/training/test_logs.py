@@ -24,3 +24,8 @@ def test_the_log_gives_an_epoch_s_tokens_with_those_of_added_pairs(toy, tmp_path
     log = run(train_command(toy, options=options), cwd=tmp_path).log.splitlines()
     trained = sum(float(update["wpb"]) for update in map(update_in, log) if update)
     assert [*filter(None, map(epoch_tokens_in, log))] == [trained]
+
+
+def test_a_refusal_is_the_cause_even_if_the_process_then_aborts(tmp_path):
+    (log := tmp_path / "train.log").write_text("error: too large\nterminate called without an active exception\n")
+    assert last_words([log], -signal.SIGABRT) == f"signal 6: too large (see {log})"
