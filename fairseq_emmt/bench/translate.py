@@ -1,4 +1,4 @@
-"""`emmt bench translate`: the export against stock fairseq-generate, at the same beam and threads."""
+"""`emmt bench translate`: a checkpoint's exports, and other models, against stock fairseq-generate."""
 
 import logging
 import os
@@ -7,17 +7,20 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
 from fairseq_emmt.bench.copier import write_copier, write_copy_corpus
+from fairseq_emmt.core.tokenizer import Tokenizer
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.evaluate.hypotheses import read_outputs
 from fairseq_emmt.evaluate.score import score
 from fairseq_emmt.export.folder import export_model
 from fairseq_emmt.formats.exports import CHECKPOINT
 from fairseq_emmt.formats.files import write_lines
+from fairseq_emmt.translate.models import served_bytes
 from fairseq_emmt.translate.search import LENGTH_FACTOR, LENGTH_MARGIN, Search
 from fairseq_emmt.translate.trained import Trained
 from fairseq_emmt.translate.translator import Translator
@@ -30,13 +33,17 @@ STOCK_BATCH = 64
 
 @dataclass(frozen=True)
 class TranslateRow:
-    """`ratio` and `bleu_change` are against stock. Loading is left out of every row's time."""
+    """`ratio` and `bleu_change` are against stock. Loading is left out of every row's time.
+
+    `megabytes` are those that a server needs, and unknown for a model on the hub.
+    """
 
     name: str
     ratio: float
     sentences_per_second: float
     bleu: float
     bleu_change: float
+    megabytes: float | None
 
 
 def bench_translate(
@@ -45,6 +52,8 @@ def bench_translate(
     corpus: Path | str | None = None,
     subword_model: Path | str | None = None,
     split: str | None = None,
+    models: Sequence[Path | str] = (),
+    sources: Path | str | None = None,
     beam: int = 5,
     threads: int = 1,
     repeats: int = 1,
@@ -53,54 +62,68 @@ def bench_translate(
 
     The decoders take turns `repeats` times, and each keeps its best time. With no checkpoint, a model of the
     paper's size copies generated sentences, so the speeds mean something and BLEU does not.
+
+    Each of `models` runs as `emmt translate` runs it, with its own beam. It reads `sources`, which is the split's raw
+    text, or else the corpus's detokenised source. Its output is then tokenised as the corpus is.
     """
     search = Search(beam, threads=threads)
     if repeats < 1:
         raise InputError("--repeats must be at least 1")
+    if sources is not None and not models:
+        raise InputError("--sources is the text for --models; name one")
     with tempfile.TemporaryDirectory(prefix="emmt-bench-") as name:
         folder = Path(name)
         if checkpoint is None:
-            if corpus is not None or subword_model is not None:
-                raise InputError("--corpus and --subword-model go with a checkpoint; name one")
+            if corpus is not None or subword_model is not None or models:
+                raise InputError("--corpus, --subword-model and --models go with a checkpoint; name one")
             logger.info("no checkpoint was given, so a model that copies generated sentences is timed")
             checkpoint = write_copier(write_copy_corpus(folder), folder / "copier.pt")
         trained = Trained(checkpoint, corpus, subword_model)
         tests = [name for name in trained.corpus.translated if name not in ("train", "valid")]
         split = split or next(iter(tests), "valid")
         sentences = trained.corpus.sentences(split, trained.source_lang)
-
-        export = partial(export_model, trained.path, corpus=trained.corpus.root, subword_model=subword_model)
-        if (converted := export(folder / "float32", shortlist=True).meta["ctranslate2"]) is None:
-            raise InputError(f"CTranslate2 cannot run {trained.path}, so there is nothing to compare")
-        export(folder / "int8", int8=True)
-        load = partial(Translator.load, pretokenized=True, beam=beam, threads=threads)
-        decoders: dict[str, Callable[[Path], float]] = {
-            STOCK: partial(_time_stock, trained, folder / "float32" / CHECKPOINT, split, search),
-            "ctranslate2": partial(_time_ours, load(folder / "float32"), sentences),
-            "ctranslate2-int8": partial(_time_ours, load(folder / "int8"), sentences),
-        }
-        if converted["shortlist"]:
-            decoders["ctranslate2-shortlist"] = partial(_time_ours, load(folder / "float32", shortlist=True), sentences)
-        speeds = dict.fromkeys(decoders, 0.0)
-        for _ in range(repeats):
-            for name, decode in decoders.items():
-                speed = decode(folder / f"{name}.txt")
-                speeds[name] = max(speeds[name], speed)
-                logger.info(f"{name}: {speed:.1f} sentences a second on {split}")
         reference = trained.corpus.checked(f"text/{split}.{trained.target_lang}")
-        bleu = {name: score(folder / f"{name}.txt", reference).bleu for name in decoders}
-    return [
-        TranslateRow(name, speeds[name] / speeds[STOCK], speeds[name], bleu[name], bleu[name] - bleu[STOCK])
-        for name in decoders
-    ]
+        source, target = trained.tokenizers
+        raw = read_outputs([Path(sources)], reference)[0][0] if sources else [*map(source.detokenize, sentences)]
+        load = partial(Translator.load, source_lang=source.lang, target_lang=target.lang, threads=threads)
+        others = [(str(path), Path(path), partial(_time_ours, load(path), raw, target)) for path in models]
+
+        plain, int8 = folder / "float32", folder / "int8"
+        export = partial(export_model, trained.path, corpus=trained.corpus.root, subword_model=subword_model)
+        if (converted := export(plain, shortlist=True).meta["ctranslate2"]) is None:
+            raise InputError(f"CTranslate2 cannot run {trained.path}, so there is nothing to compare")
+        export(int8, int8=True)
+        exports = {"ctranslate2": (plain, False), "ctranslate2-int8": (int8, False)}
+        exports |= {"ctranslate2-shortlist": (plain, True)} if converted["shortlist"] else {}
+        decoders: list[tuple[str, Path, Callable[[Path], float]]] = [
+            (STOCK, plain / CHECKPOINT, partial(_time_stock, trained, plain / CHECKPOINT, split, search))
+        ]
+        for name, (path, shortlist) in exports.items():
+            translator = load(path, pretokenized=True, beam=beam, shortlist=shortlist)
+            decoders.append((name, path, partial(_time_ours, translator, sentences, None)))
+        decoders += others
+
+        speeds = [0.0] * len(decoders)
+        for _ in range(repeats):
+            for number, (name, _, decode) in enumerate(decoders):
+                speed = decode(folder / f"{number}.txt")
+                speeds[number] = max(speeds[number], speed)
+                logger.info(f"{name}: {speed:.1f} sentences a second on {split}")
+        bleus = [score(folder / f"{number}.txt", reference).bleu for number in range(len(decoders))]
+        return [
+            TranslateRow(
+                name, speed / speeds[0], speed, bleu, bleu - bleus[0], (size := served_bytes(path)) and size / 1e6
+            )
+            for (name, path, _), speed, bleu in zip(decoders, speeds, bleus, strict=True)
+        ]
 
 
-def _time_ours(translator: Translator, sentences: list[str], output: Path) -> float:
-    """Sentences a second, with subwords applied and removed."""
+def _time_ours(translator: Translator, sentences: list[str], target: Tokenizer | None, output: Path) -> float:
+    """Sentences a second, with subwords applied and removed. `target` tokenises raw output, which is not timed."""
     start = time.perf_counter()
     translations = translator.translate(sentences)
     seconds = time.perf_counter() - start
-    write_lines(output, translations)
+    write_lines(output, map(target.tokenize, translations) if target else translations)
     return len(sentences) / seconds
 
 

@@ -13,7 +13,7 @@ from fairseq_emmt.pipeline.export import ExportModel
 from fairseq_emmt.pipeline.read import Read
 from fairseq_emmt.pipeline.resources import Needs, cores, cpu_flops
 from fairseq_emmt.pipeline.run import Stage, Work
-from fairseq_emmt.translate.models import model_files
+from fairseq_emmt.translate.models import served_bytes
 from fairseq_emmt.translate.requests import Request
 from fairseq_emmt.translate.translator import Translator
 
@@ -76,5 +76,5 @@ def measure(
         "translations": translations,
         "length_ratio": found.hyp_len / found.ref_len,
         "speed": len(requests) / seconds,
-        "bytes": sum(file.stat().st_size for file in model_files(path)) or None,
+        "bytes": served_bytes(path),
     }

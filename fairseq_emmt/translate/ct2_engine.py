@@ -27,7 +27,7 @@ from fairseq_emmt.translate.search import (
 
 logger = logging.getLogger(__name__)
 
-BATCH_SENTENCES = 32
+BATCH_SENTENCES, _GREEDY_SENTENCES = 32, 64
 _MOST_THREADS = 16  # by default. Python's share of the work leaves more of them idle
 
 
@@ -95,7 +95,8 @@ class CT2Engine:
         self, sources: Sequence[Pieces], beam: int, prefixes: Sequence[Pieces] = (), repeats: bool = True
     ) -> list[Hypothesis]:
         pending: dict[int, tuple[ctranslate2.AsyncTranslationResult, int]] = {}
-        for batch, limit in length_batches(sources, self._max_length, BATCH_SENTENCES * (1 + 3 * bool(prefixes))):
+        size = _GREEDY_SENTENCES if beam == 1 else BATCH_SENTENCES
+        for batch, limit in length_batches(sources, self._max_length, size):
             results = self._run(
                 [sources[position] for position in batch],
                 [self._prefix + (prefixes[position] if prefixes else []) for position in batch],

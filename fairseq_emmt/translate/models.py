@@ -42,6 +42,11 @@ def model_files(path: Path) -> list[Path]:
     return sorted(filter(Path.is_file, path.iterdir())) if is_public(path, ()) else [find_checkpoint(path)]
 
 
+def served_bytes(path: Path) -> int | None:
+    """The size of what a server needs. That of a model on the hub is not known."""
+    return sum(file.stat().st_size for file in model_files(path)) or None
+
+
 def model_hash(path: Path) -> str:
     """A model on the hub is known by its name alone."""
     return hash_value([*map(hash_file, model_files(path))] or str(path))

@@ -277,8 +277,17 @@ def test_a_corpus_made_from_binaries_needs_its_own_subword_model(copier, toy, tm
     assert Translator.load(export.root).translate(["Rex runs."]) == ["rex runs."]
 
 
-def test_the_benchmark_times_the_same_translations(copier):
-    rows = {row["name"]: row for row in json.loads(run(f"emmt bench translate {copier} --json").out)}
-    stock, ours = rows["fairseq-generate"], rows["ctranslate2"]
+def test_the_benchmark_times_the_same_translations_and_other_models_on_raw_text(copier, tmp_path):
+    small = export_model(copier, tmp_path / "small", int8=True, slim=True, beam=1).root
+    first, *rest = lines(copier.parent / "train.de")
+    (raw := tmp_path / "raw.de").write_text("\n".join([f"Rex {first}", *rest]), "utf-8")
+    printed = run(f"emmt bench translate {copier} --models {small} --sources {raw} --json").out
+    rows = {row["name"]: row for row in json.loads(printed)}
+    stock, ours, other = rows["fairseq-generate"], rows["ctranslate2"], rows.pop(str(small))
     assert ours["ratio"] == pytest.approx(ours["sentences_per_second"] / stock["sentences_per_second"])
     assert "ctranslate2-int8" in rows and [row["bleu"] for row in rows.values()] == pytest.approx([100] * 3)
+    assert 90 < other["bleu"] < 100 and other["bleu_change"] == pytest.approx(other["bleu"] - 100)
+    assert other["megabytes"] == pytest.approx(sum(f.stat().st_size for f in small.rglob("*") if f.is_file()) / 1e6)
+    assert rows["ctranslate2-int8"]["megabytes"] == pytest.approx(other["megabytes"], rel=0.01)
+    raw.write_text(first, "utf-8")
+    assert "raw.de" in refused(f"emmt bench translate {copier} --models {small} --sources {raw}")
