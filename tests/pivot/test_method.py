@@ -56,7 +56,7 @@ def plain_alignment(source, target):
 
 @pytest.mark.parametrize(("seed", "block"), [(0, 10**6), (1, 20), (2, 1)])
 def test_the_sparse_products_give_what_a_loop_over_links_does(seed, block, monkeypatch):
-    monkeypatch.setattr(model1, "_PRODUCT", block)
+    monkeypatch.setattr(model1, "_BLOCK", block)
     source, target = np.random.default_rng(seed).choice([0, 0, 0, 1.0, 2.0], (2, 12, 7))
     expected = np.zeros((7, 7))
     for place, count in plain_alignment(source, target).items():
@@ -66,7 +66,7 @@ def test_the_sparse_products_give_what_a_loop_over_links_does(seed, block, monke
 
 
 def test_no_table_of_all_word_pairs_is_held(monkeypatch):
-    monkeypatch.setattr(model1, "_PRODUCT", 50_000)
+    monkeypatch.setattr(model1, "_BLOCK", 50_000)
     source, target = (sparse.random_array((4, 1500), density=0.9, format="csr", random_state=n) for n in (0, 1))
     tracemalloc.start()
     model1.align(source, target)
