@@ -1,10 +1,13 @@
 """The keys of a system that is not trained."""
 
+import os
 import re
+from pathlib import Path
 
 from fairseq_emmt.experiment.sections import Section
 from fairseq_emmt.experiment.settings import External
 from fairseq_emmt.translate import rerank
+from fairseq_emmt.translate.models import default_beam
 from fairseq_emmt.translate.search import Search
 
 SHARED_MODEL_KEYS = ("sources", "images", "allow_missing_images", "rerank_model", "rerank_weight")
@@ -35,8 +38,10 @@ def read_external(own: Section, top: Section) -> External | None:
         if (outputs := own.place("outputs")) is None:
             raise own.error("outputs", 'name the files, as "llm/{split}.txt"')
         return External(outputs=str(outputs))
+    name = own.values["model"] if _CHECKPOINTS.fullmatch(own.get("model", str)) else _model(own, "model")
     with own.blame(""):
-        checked = Search(own.get("beam", int, default=5), own.number("length_penalty", 1))
+        beam = default_beam(Path(name)) if os.path.isabs(name) else Search.beam
+        checked = Search(own.get("beam", int, default=beam), own.number("length_penalty", 1))
     search: dict = {"beam": checked.beam, "length_penalty": checked.length_penalty}
     if reranks := own.get("rerank", bool):
         weight = giving("rerank_weight").number("rerank_weight", rerank.DEFAULT_WEIGHT)
@@ -51,7 +56,7 @@ def read_external(own: Section, top: Section) -> External | None:
     if images is None:
         refuse('needs images = "FOLDER"', *(key for key in ("rerank", "shuffle_images") if own.values.get(key)))
     return External(
-        model=own.values["model"] if _CHECKPOINTS.fullmatch(own.get("model", str)) else _model(own, "model"),
+        model=name,
         search=search,
         sources=str(giving("sources").place("sources") or ""),
         images=str(images or ""),

@@ -12,7 +12,7 @@ _COMMON = "--task emmt_multitask --augment --criterion label_smoothed_cross_entr
 # From this many pairs on: layers, width, dropout, and tokens a batch.
 _SCRATCH = {0: (2, 128, 0.25, 1000), 10_000: (4, 128, 0.15, 2000), 100_000: (4, 256, 0.1, 4000)}
 STUDENT_BEAM = 1
-LAST_ON_REAL_PAIRS = Options.parse("--max-epoch 4 --lr 0.001")
+LAST_ON_REAL_PAIRS = Options.parse("--max-epoch 1 --lr 0.0003 --dropout 0.1")  # more unlearns the synthetic pairs
 
 
 class Amount(NamedTuple):

@@ -42,6 +42,10 @@ def model_files(path: Path) -> list[Path]:
     return sorted(filter(Path.is_file, path.iterdir())) if is_public(path, ()) else [find_checkpoint(path)]
 
 
+def default_beam(path: Path) -> int:
+    return (export.beam if (export := Export.find(path)) else None) or Search.beam
+
+
 def served_bytes(path: Path) -> int | None:
     """The size of what a server needs. That of a model on the hub is not known."""
     return sum(file.stat().st_size for file in model_files(path)) or None

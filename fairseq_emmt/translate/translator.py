@@ -10,14 +10,13 @@ from tqdm import tqdm
 
 from fairseq_emmt import __version__
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.formats.exports import Export
 from fairseq_emmt.formats.files import hash_value
 from fairseq_emmt.translate.casing import NOUNS_HAVE_CAPITALS
 from fairseq_emmt.translate.decoder import Decoder, Searched
 from fairseq_emmt.translate.drafts import Draft, Setting
 from fairseq_emmt.translate.locales import language_of, locale_of
 from fairseq_emmt.translate.memory import Memory
-from fairseq_emmt.translate.models import Model, check_languages, model_hash, open_model
+from fairseq_emmt.translate.models import Model, check_languages, default_beam, model_hash, open_model
 from fairseq_emmt.translate.protectors import exact
 from fairseq_emmt.translate.protectors.quantities import Quantities
 from fairseq_emmt.translate.protectors.spans import Protector
@@ -126,8 +125,7 @@ class Translator:
         image chooses among several translations. `beam` is by default the export's own, or else 5.
         """
         path = Path(path)
-        if beam is None:
-            beam = (export.beam if (export := Export.find(path)) else None) or Search.beam
+        beam = default_beam(path) if beam is None else beam
         search = Search(beam, length_penalty, threads, device, shortlist)
         glossaries, memories = _paths(glossary), _paths(memory)
         if not rerank and (rerank_model is not None or rerank_weight is not None):

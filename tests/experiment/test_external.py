@@ -11,6 +11,7 @@ from fairseq_emmt.experiment.external import ExternalRun
 from fairseq_emmt.experiment.file import read_experiment
 from fairseq_emmt.experiment.publish import publish
 from fairseq_emmt.experiment.runner import dry_run, run_experiment
+from fairseq_emmt.export.folder import export_model
 from fairseq_emmt.formats.runs import Runs
 from fairseq_emmt.translate.translator import Translator
 
@@ -125,6 +126,13 @@ def test_a_model_reads_the_detokenised_source_or_the_files_that_are_named(folder
     cells = cells_of(read_experiment(write_experiment(folder / "e.toml", toy, systems)))
     own, named = (ExternalRun(cell, cell.system.external)._sources("test") for cell in cells)
     assert named == lines(scenes / "test.en") != own == [line.lower() for line in named]
+
+
+def test_an_export_is_scored_with_its_own_beam_unless_the_file_names_one(folder, toy, echo):
+    export_model(echo, folder / "student", beam=1)
+    systems = "[systems.a]\nmodel = 'student'\n[systems.b]\nmodel = 'student'\nbeam = 3\n[systems.c]\nmodel = 'x'"
+    cells = cells_of(read_experiment(write_experiment(folder / "e.toml", toy, systems, "seeds = [1]")))
+    assert [cell.system.external.search["beam"] for cell in cells] == [1, 3, 5]
 
 
 @pytest.mark.parametrize(
