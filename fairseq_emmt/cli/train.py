@@ -96,7 +96,7 @@ def _print_scores(outcome: Any) -> None:
         return
     models = {"before training": "before", "after training": "after", "reverse model": "reverse"}
     if hasattr(outcome, "teacher"):
-        models = {"teacher": "teacher", "student": "after"}
+        models = {"teacher": "teacher", "student, before training": "before", "student": "after"}
     shown = {key: column for key, column in _COLUMNS.items() if key in outcome.after}
     rows = [
         [model, *("" if own[key] is None else form(own[key]) for key, (_, form) in shown.items())]

@@ -4,7 +4,7 @@ import functools
 import json
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -17,7 +17,7 @@ from fairseq_emmt.formats.corpus import Corpus, binary_prefix
 from fairseq_emmt.formats.files import hash_value, write_lines
 from fairseq_emmt.pipeline import sizing
 from fairseq_emmt.pipeline.read import Read
-from fairseq_emmt.pipeline.request import UNTRANSLATED
+from fairseq_emmt.pipeline.request import UNTRANSLATED, Request
 from fairseq_emmt.pipeline.run import Stage, Work
 from fairseq_emmt.prepare.binarize import Vocabulary, save_token_words
 from fairseq_emmt.prepare.captions import Pair, caption_fault, length_fault, read_pairs
@@ -31,7 +31,7 @@ from fairseq_emmt.prepare.wrong_language import refuse_wrong_languages
 logger = logging.getLogger(__name__)
 
 _TEXTS, _LENGTHS = "texts.json", "lengths.npy"
-LOSSLESS = {"tokenizer": "lossless", "lowercase": False, "subwords": "sentencepiece"}
+_LOSSLESS = {"tokenizer": "lossless", "lowercase": False, "subwords": "sentencepiece"}
 
 
 @dataclass(frozen=True)
@@ -128,25 +128,27 @@ class ChooseSubwords(Read):
         return np.load(work.folder(self) / f"{lang}.{_LENGTHS}")
 
     def inputs(self, work: Work) -> Any:
-        request = self.request
-        return [work.key(self.captions), request.start, request.pretrained and str(Path(request.pretrained).resolve())]
+        return [work.key(self.captions), *self.start()]
 
     def make(self, folder: Path, work: Work) -> None:
         langs, texts = self.request.langs, self.captions.texts(work)
-        vocabulary = self._choose({lang: texts.training(lang) for lang in langs})
+        training = {lang: texts.training(lang) for lang in langs}
+        subwords = sizing.subwords_of_captions([text for own in training.values() for text in own])
+        vocabulary = choose_vocabulary(self.request, training, subwords)
         for lang, tokenizer in vocabulary.tokenizers.items():
-            np.save(folder / f"{lang}.{_LENGTHS}", [len(tokenizer.encode(text)) + 1 for text in texts.training(lang)])
+            np.save(folder / f"{lang}.{_LENGTHS}", [len(tokenizer.encode(text)) + 1 for text in training[lang]])
         write_pairs(folder, langs, vocabulary, valid=list(zip(*(texts.valid[lang] for lang in langs), strict=True)))
 
-    def _choose(self, training: dict[str, list[str]]) -> Vocabulary:
-        pretrained, langs = self.request.pretrained, self.request.langs
-        if pretrained is None:
-            spec = sizing.subwords_of_captions([text for own in training.values() for text in own])
-            return Vocabulary.learn(dict.fromkeys(langs, LOSSLESS), training, spec)
-        from fairseq_emmt.pretrained.public import PublicModel
 
-        own = own_vocabulary(pretrained, langs)
-        return own or Vocabulary.of_public(PublicModel(public_name(pretrained, langs)), training)
+def choose_vocabulary(request: Request, training: Mapping[str, Sequence[str]], subwords: str) -> Vocabulary:
+    """The starting model's, or else `subwords` are learnt from each language's `training` text."""
+    pretrained, langs = request.pretrained, request.langs
+    if pretrained is None:
+        return Vocabulary.learn(dict.fromkeys(langs, _LOSSLESS), training, subwords)
+    from fairseq_emmt.pretrained.public import PublicModel
+
+    own = own_vocabulary(pretrained, langs)
+    return own or Vocabulary.of_public(PublicModel(public_name(pretrained, langs)), training)
 
 
 def write_pairs(root: Path, langs: Sequence[str], vocabulary: Vocabulary, **splits: Sequence[Sequence[str]]) -> Corpus:

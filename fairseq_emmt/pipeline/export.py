@@ -50,6 +50,7 @@ class ExportModel(Stage):
         if self.trained:
             announce("emmt export checkpoints -o MODEL", glossary=request.glossary, int8=request.int8)
         start, pairs = starting_export(request.pretrained, request.langs), self._int8_pairs(work)
+        beam = start.beam if start else self.beam
         start = start or (Export.find(request.teacher) if request.teacher else None)
         export_model(
             self.fit.checkpoint(work) if self.trained else str(request.pretrained),
@@ -59,6 +60,6 @@ class ExportModel(Stage):
             glossary=request.glossary or (start.root if start else None),
             int8=bool(request.int8 or pairs),
             int8_pairs=pairs,
-            beam=self.beam,
+            beam=beam,
             overwrite=True,
         )

@@ -87,7 +87,7 @@ def gather_outcome(plan: Plan, work: Work) -> Outcome:
 
 def _beside_teacher(outcome: Outcome, plan: StudentPlan, work: Work) -> StudentOutcome:
     fields, pairs = dict[str, Any](vars(outcome)), work.result(plan.teaching[1])
-    for name, stage in {"after": plan.scores["after"], "teacher": plan.teacher_score}.items():
+    for name, stage in {**plan.scores, "teacher": plan.teacher_score}.items():
         result = work.result(stage)
         fields[name] = result["scores"] | {key: result[key] for key in ("speed", "bytes")}
     fields["left_out"] = outcome.left_out | pairs["left_out"]

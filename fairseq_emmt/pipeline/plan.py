@@ -117,15 +117,16 @@ def _student_plan(request: Request) -> StudentPlan:
     read = Read(replace(request, untranslated=None)) if request.data is not None else None
     teach = Teach(request, captions := ReadCaptions(request, read))
     fit = FitStudent(request, pairs := TaughtPairs(request, teach), None)
-    export = ExportModel(request, fit, True, pairs, sizing.STUDENT_BEAM)
-    score, teacher_score = Score(request, pairs, export), ScoreTeacher(request, pairs)
-    first, stages = _present(read, captions), (fit, export, score, teacher_score)
-    return StudentPlan(first, stages, captions, fit, {"after": export}, {"after": score}, (teach, pairs), teacher_score)
+    exports = _exports(request, fit, pairs, None if request.pretrained else sizing.STUDENT_BEAM)
+    scores = {moment: Score(request, pairs, export) for moment, export in exports.items()}
+    teacher_score = ScoreTeacher(request, pairs)
+    stages = _present(exports.get("before"), fit, exports["after"], *scores.values(), teacher_score)
+    return StudentPlan(_present(read, captions), stages, captions, fit, exports, scores, (teach, pairs), teacher_score)
 
 
-def _exports(request: Request, fit: Fit, held_out: Read | None) -> dict[str, ExportModel]:
+def _exports(request: Request, fit: Fit, held_out: Read | None, beam: int | None = None) -> dict[str, ExportModel]:
     before = {"before": ExportModel(request, fit, False)} if request.pretrained else {}
-    return before | {"after": ExportModel(request, fit, True, held_out)}
+    return before | {"after": ExportModel(request, fit, True, held_out, beam)}
 
 
 def _present(*stages: Stage | None) -> tuple[Stage, ...]:
@@ -138,9 +139,7 @@ def _check(request: Request) -> None:
     taught = request.teacher is not None
     faults = {
         "--teacher needs --untranslated, which is the text that it translates": taught and request.untranslated is None,
-        "a student starts from nothing, so --teacher goes with neither --pretrained nor --untranslated-target": (
-            taught and (request.pretrained or synthetic)
-        ),
+        "--teacher does not go with --untranslated-target": taught and synthetic,
         "--teacher-beam and --rerank need --teacher": not taught
         and (request.teacher_beam is not None or request.rerank),
         "give either --valid DATA or --holdout N": request.valid is not None and request.holdout is not None,

@@ -28,10 +28,12 @@ class Read(Stage):
         """The held-out sources, and their references."""
         return [self.corpus(work).sentences("valid", lang) for lang in langs]
 
+    def start(self) -> list[Any]:
+        """Among the `inputs`. A corpus records where a public model lies, so that counts as well as its content."""
+        return [self.request.start, self.request.pretrained and str(Path(self.request.pretrained).resolve())]
+
     def inputs(self, work: Work) -> Any:
-        # The corpus records where a public model lies, so that counts as well as its content.
-        place = self.request.pretrained and str(Path(self.request.pretrained).resolve())
-        return [self.request.hashes, self.request.langs, self.request.start, place, self._options()]
+        return [self.request.hashes, self.request.langs, *self.start(), self._options()]
 
     def _options(self) -> dict[str, Any]:
         request, pairs = self.request, self.request.counts["train"]

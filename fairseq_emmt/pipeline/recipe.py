@@ -14,7 +14,7 @@ from fairseq_emmt.formats.corpus import Corpus, binary_prefix
 from fairseq_emmt.formats.exports import CHECKPOINT
 from fairseq_emmt.pipeline import sizing
 from fairseq_emmt.pipeline.request import Request
-from fairseq_emmt.prepare.start import starting_export
+from fairseq_emmt.prepare.start import own_vocabulary, starting_export
 from fairseq_emmt.training.launch import train_arguments
 from fairseq_emmt.training.options import Options
 
@@ -42,10 +42,11 @@ def choose_recipe(request: Request, root: Path, pictured: bool) -> Recipe:
 
 
 def refuse_options(request: Request) -> None:
-    """Before there is a corpus: refuse what fairseq-train would not take for a model from nothing."""
+    """Before there is a corpus: refuse what fairseq-train would not take for this kind of model."""
     register()
-    own = request.options.without(*_OURS)
-    _parsed(sizing.from_nothing(sizing.Amount(1, 1), own), own, Path("corpus"))
+    own, amount = request.options.without(*_OURS), sizing.Amount(1, 1)
+    public = request.pretrained and own_vocabulary(request.pretrained, request.langs) is None
+    _parsed(sizing.from_public("", amount, own) if public else sizing.from_nothing(amount, own), own, Path("corpus"))
 
 
 def training_lengths(corpus: Corpus) -> np.ndarray:

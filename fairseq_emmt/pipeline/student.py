@@ -1,6 +1,7 @@
 """The stages of `--teacher`: a small model learns from a large one's translations (Kim and Rush 2016)."""
 
 import functools
+import heapq
 import json
 import logging
 import time
@@ -13,14 +14,13 @@ from tqdm import tqdm
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.files import write_lines
 from fairseq_emmt.pipeline import sizing
-from fairseq_emmt.pipeline.captions import LOSSLESS, ReadCaptions, write_pairs
+from fairseq_emmt.pipeline.captions import ReadCaptions, choose_vocabulary, write_pairs
 from fairseq_emmt.pipeline.fit import Fit
 from fairseq_emmt.pipeline.read import Read
 from fairseq_emmt.pipeline.recipe import Recipe, choose_recipe, refuse_options, training_lengths
 from fairseq_emmt.pipeline.resources import Needs, cores
 from fairseq_emmt.pipeline.run import Stage, Work
 from fairseq_emmt.pipeline.score import measure
-from fairseq_emmt.prepare.binarize import Vocabulary
 from fairseq_emmt.prepare.duplicates import folded
 from fairseq_emmt.prepare.images import ImageFolder
 from fairseq_emmt.translate.requests import Request
@@ -91,9 +91,12 @@ class Teach(Stage):
         return self.seconds_for(self.sources(work)[len(self.translations(work)) :])
 
     def seconds_for(self, captions: Captions) -> float:
-        """By a trial on a few of them."""
+        """By a trial on a few of about the mean length, since a real batch has sentences of one length too."""
         teacher, count = self.teacher(), _TRIAL // 16 if self.request.images else _TRIAL
-        sample, start = self.requests(captions[:: len(captions) // count + 1]), time.perf_counter()
+        mean = sum(len(text) for text, _ in captions) / max(1, len(captions))
+        sample = self.requests(heapq.nsmallest(count, captions, key=lambda one: abs(len(one[0]) - mean)))
+        teacher.run(sample[:1])  # the first call sets the engine up
+        start = time.perf_counter()
         teacher.run(sample)
         return len(captions) * (time.perf_counter() - start) / max(1, len(sample))
 
@@ -119,7 +122,7 @@ class TaughtPairs(Read):
         return [(text, image) for text, image in work.result(self)["held_out"]]
 
     def inputs(self, work: Work) -> Any:
-        return [work.key(self.teach), work.key(self.teach.captions)]
+        return [work.key(self.teach), work.key(self.teach.captions), *self.start()]
 
     def make(self, folder: Path, work: Work) -> Any:
         captions, langs = self.teach.captions, self.request.langs
@@ -138,7 +141,7 @@ class TaughtPairs(Read):
             taught = [one for one in taught if folded(one[0]) not in aside]
         train = [one[:2] for one in taught + real]
         sides = dict(zip(langs, zip(*train, strict=True), strict=True))
-        vocabulary = Vocabulary.learn(dict.fromkeys(langs, LOSSLESS), sides, sizing.subwords_of_student(len(train)))
+        vocabulary = choose_vocabulary(self.request, sides, sizing.subwords_of_student(len(train)))
         train = [pair for pair in train if not any(map(vocabulary.length_fault, langs, pair))]
         write_pairs(folder, langs, vocabulary, train=train, valid=[one[:2] for one in valid])
         return {
@@ -152,6 +155,8 @@ class TaughtPairs(Read):
 @dataclass(frozen=True)
 class FitStudent(Fit):
     def recipe(self, work: Work) -> Recipe:
+        if self.request.pretrained:
+            return choose_recipe(self.request, work.folder(self.read), False)
         options = sizing.for_student(sizing.amount_of(training_lengths(self.read.corpus(work))))
         return choose_recipe(
             replace(self.request, options=options | self.request.options), work.folder(self.read), False

@@ -68,9 +68,8 @@ class MakePairs(Read):
 
     def inputs(self, work: Work) -> Any:
         makers = [stage and work.key(stage) for stage in (self.links, self.reverse)]
-        start = self.subwords.inputs(work)[1:]  # and not the held-out pairs
         place = [self.request.langs, self.number, self.real_only, self.share(work)]
-        return [self.subwords.captions.content(work), start, makers, place]
+        return [self.subwords.captions.content(work), self.subwords.start(), makers, place]
 
     def seconds(self, work: Work) -> float:
         return _TOKEN_SECONDS * float(self.lengths(work)[1].sum()) / cores() if self.reverse else 0

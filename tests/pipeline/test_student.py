@@ -79,7 +79,8 @@ def test_real_pairs_are_taught_and_trained_on_but_the_held_out_ones_are_neither(
     ("changes", "message"),
     [
         ({"untranslated": None}, "needs --untranslated"),
-        ({"pretrained": "t5"}, "starts from nothing"),
+        ({"pretrained": "teacher"}, "--pretrained needs --valid"),
+        ({"untranslated_target": "more.en"}, "does not go with"),
         ({"target_lang": "fr"}, "translates en to de"),
         ({"options": "--max-epochs 3"}, "--max-epochs"),
         ({"untranslated": "few.en"}, "only 9 sentences to teach from"),

@@ -183,3 +183,11 @@ def test_a_student_learns_what_its_teacher_says_and_is_shown_beside_it(story, sc
     assert Translator.load(tmp_path / "server").translate(sources) == greedy.translate(sources)
     assert "Streifenpferd" in greedy.translate(["A red zebra."])[0]  # the teacher's glossary
     assert "--slim" in refused("emmt export server -o again", cwd=tmp_path)
+
+    further = f"{command.replace('-o small', '-o further')} --pretrained small --valid {story.folder}/valid.csv --json"
+    outcome = json.loads(run(further, "--options=--max-epoch 1 --lr 0.00001", cwd=tmp_path).out)
+    assert outcome["after"]["chrf"] == pytest.approx(outcome["before"]["chrf"], abs=5) and outcome["after"]["chrf"] > 20
+    assert (tmp_path / "further/spm.model").read_bytes() == (small / "spm.model").read_bytes()
+    assert (
+        Translator.load(tmp_path / "further").fingerprint == Translator.load(tmp_path / "further", beam=1).fingerprint
+    )
