@@ -120,6 +120,7 @@ def bench_translate(
 
 def _time_ours(translator: Translator, sentences: list[str], target: Tokenizer | None, output: Path) -> float:
     """Sentences a second, with subwords applied and removed. `target` tokenises raw output, which is not timed."""
+    translator.warm_up()
     start = time.perf_counter()
     translations = translator.translate(sentences)
     seconds = time.perf_counter() - start

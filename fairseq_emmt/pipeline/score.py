@@ -64,6 +64,7 @@ def measure(
 
     Also the `speed` in texts a second, and the `bytes` that a server needs of the model, unless that is on the hub.
     """
+    translator.warm_up()
     start = time.perf_counter()
     results = translator.run(requests, f"translate with {name}")
     seconds = time.perf_counter() - start

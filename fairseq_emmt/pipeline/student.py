@@ -95,7 +95,7 @@ class Teach(Stage):
         teacher, count = self.teacher(), _TRIAL // 16 if self.request.images else _TRIAL
         mean = sum(len(text) for text, _ in captions) / max(1, len(captions))
         sample = self.requests(heapq.nsmallest(count, captions, key=lambda one: abs(len(one[0]) - mean)))
-        teacher.run(sample[:1])  # the first call sets the engine up
+        teacher.warm_up()
         start = time.perf_counter()
         teacher.run(sample)
         return len(captions) * (time.perf_counter() - start) / max(1, len(sample))

@@ -195,6 +195,10 @@ class Translator:
             raise TooLong(problems, translations)
         return translations
 
+    def warm_up(self) -> None:
+        """Build what is otherwise built on first use, such as the tables of units, which would spoil a timing."""
+        self.run([Request("A 2 kg bag at 5 pm.")])
+
     def score(self, source: str, translations: Sequence[str], image: Path | str | None = None) -> list[float]:
         """How good it finds each translation of one raw sentence: the mean log-probability a piece, with `</s>`.
 
