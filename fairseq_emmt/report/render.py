@@ -8,7 +8,7 @@ from fairseq_emmt.evaluate.additions import ENTITIES
 from fairseq_emmt.formats.outputs import check_output, write_output
 from fairseq_emmt.formats.runs import Runs
 from fairseq_emmt.report.page import as_page
-from fairseq_emmt.report.results import Results, collect
+from fairseq_emmt.report.results import LENGTH, Results, collect
 from fairseq_emmt.report.tables import build_notes, build_tables, explanations
 from fairseq_emmt.report.text import as_csv, as_latex, as_markdown, as_terminal
 
@@ -48,7 +48,8 @@ def render(
     chosen = _choose_metrics(results, metrics)
     text = _as_text(results, form or (ending if ending and ending != "html" else "terminal"), chosen, wide)
     if path is not None:
-        content = as_page(results, chosen, runs.corpus(corpus), entities) if ending == "html" else text
+        ranking = [metric for metric in chosen if metric != LENGTH.key]
+        content = as_page(results, ranking, runs.corpus(corpus), entities) if ending == "html" else text
         write_output(path, f"{content}\n", "report")
     return text
 
@@ -56,7 +57,9 @@ def render(
 def _choose_metrics(results: Results, wanted: Sequence[str] | None) -> list[str]:
     known = [*results.scores, ENTITIES]
     present = [m for m in known if m == "bleu" or results.has("entity" if m == ENTITIES else m)]
-    chosen = list(dict.fromkeys(metric.lower() for metric in wanted or present))
+    chosen = list(dict.fromkeys(metric.lower() for metric in wanted or [m for m in present if m != LENGTH.key]))
+    if next((metric for metric in chosen if metric != ENTITIES), None) == LENGTH.key:
+        raise InputError(f"{LENGTH.key} ranks no system, so name a score before it, as in --metrics bleu,{LENGTH.key}")
     for metric in chosen:
         if metric not in known:
             raise InputError(f"--metrics takes {', '.join(known)}, not {metric!r}; `emmt analyze metric` adds others")

@@ -27,11 +27,11 @@ class Metric:
 
     @property
     def key(self) -> str:
-        return self.name.lower()
+        return self.name.lower().replace(" ", "_")
 
 
-BLEU = Metric("BLEU")
-SCORES = {metric.key: metric for metric in (BLEU, Metric("chrF"), Metric("TER", True), Metric("METEOR"))}
+BLEU, LENGTH = Metric("BLEU"), Metric("Length ratio")  # more of the second is neither better nor worse
+SCORES = {metric.key: metric for metric in (BLEU, Metric("chrF"), Metric("TER", True), Metric("METEOR"), LENGTH)}
 ACCURACIES = {"entity": "Entity", "other": "Other", "all": "All"}
 
 
@@ -212,6 +212,7 @@ def _measures(
         for name in analyses.keys() & {METEOR, TER}:
             values, counts = values | analyses[name].values, counts | dict(analyses[name].statistics)
         found: dict[str, Any] = {"bleu": (float(values["bleu"]), values["signature"], counts["bleu"])}
+        found[LENGTH.key] = float(ratio(counts["bleu"].sum(0)[:2])), "output over references, in BLEU's words", None
         for key in ("chrf", TER, METEOR):
             if values.get(key) is not None:
                 found[key] = float(values[key]), values[f"{key}_signature"], counts.get(key)

@@ -19,7 +19,7 @@ from fairseq_emmt.experiment.publish import publish
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.report.render import render
 
-from commands import run
+from commands import refused, run
 from toys import CASES, lines
 
 # Prints as comet-score does. A sentence's score is the length of its output over that of its source.
@@ -42,6 +42,16 @@ def tested(runs):
 
 def rows(runs, metric):
     return {row["system"]: row for row in csv.DictReader(render(runs, "csv", metrics=[metric]).splitlines())}
+
+
+def test_the_length_ratio_is_shown_when_asked_for_and_ranks_nothing(toy, finished):
+    command = f"emmt report {finished} --sets test --format csv"
+    shown = csv.DictReader(run(command, "--metrics", "bleu,length_ratio").out.splitlines())
+    (row,) = (row for row in shown if (row["system"], row["metric"]) == ("vo", "length_ratio"))
+    words = [len(path.read_text("utf-8").split()) for path in finished.glob("vo/*/hyp/test.txt")]
+    assert float(row["mean"]) == pytest.approx(np.mean(words) / len((toy / "text/test.de").read_text("utf-8").split()))
+    assert "length_ratio" not in run(command).out
+    assert "ranks no system" in refused(command, "--metrics", "length_ratio,bleu")
 
 
 def test_a_command_scores_each_file_and_the_test_is_a_permutation_test(finished, toy):
