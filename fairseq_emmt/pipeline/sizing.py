@@ -12,7 +12,6 @@ _COMMON = "--task emmt_multitask --augment --criterion label_smoothed_cross_entr
 # From this many pairs on: layers, width, dropout, and tokens a batch.
 _SCRATCH = {0: (2, 128, 0.25, 1000), 10_000: (4, 128, 0.15, 2000), 100_000: (4, 256, 0.1, 4000)}
 STUDENT_BEAM = 1
-LAST_ON_REAL_PAIRS = Options.parse("--max-epoch 1 --lr 0.0003 --dropout 0.1")  # more unlearns the synthetic pairs
 
 
 class Amount(NamedTuple):
@@ -55,6 +54,11 @@ def for_synthetic(amount: Amount, share: float) -> Options:
     epochs = round(min(30, max(1, 4 * (17_500 * share / amount.pairs) ** 0.5)))
     batch = max(250, amount.longest, min(1000 if amount.pairs < 50_000 else 2500, amount.tokens // 20))
     return Options.parse(f"--max-epoch {epochs} --max-tokens {batch} --dropout 0.1")
+
+
+def for_real_pairs(pairs: int) -> Options:
+    """After the synthetic ones. A few hundred would be learnt by heart, and all else forgotten."""
+    return Options.parse("--max-epoch 1 --lr 0.0003 --dropout 0.1" if pairs < 1000 else "--max-epoch 4 --lr 0.001")
 
 
 def subwords_of_student(pairs: int) -> str:

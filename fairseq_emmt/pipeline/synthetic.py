@@ -130,7 +130,7 @@ class FitPairs(Fit):
             most = max(len(texts.training(lang)) for lang in request.langs)
             options = sizing.for_captions(min(most, request.captions_per_model or most))
             if pairs.real_only:
-                options |= sizing.LAST_ON_REAL_PAIRS
+                options |= sizing.for_real_pairs(lengths.shape[1])
             elif pairs.is_synthetic(work):
                 options |= sizing.for_synthetic(sizing.amount_of(lengths), pairs.share(work))
         elif texts.real[request.langs[0]] and not pairs.real_only:  # the real pairs follow
