@@ -88,7 +88,7 @@ class Translator:
         self._segmenter = (
             None if pretokenized else Segmenter([*filter(None, protectors)], languages[0] if splits else None)
         )
-        spelling = Spelling(
+        self._spelling = spelling = Spelling(
             languages[1], model.engine.target_vocabulary, target.settings.get("pretrained", {}).get("letters", "")
         )
         self._decoder = Decoder(
@@ -198,6 +198,7 @@ class Translator:
     def warm_up(self) -> None:
         """Build what is otherwise built on first use, such as the tables of units, which would spoil a timing."""
         self.run([Request("A 2 kg bag at 5 pm.")])
+        self._spelling.is_foreign("warm")
 
     def score(self, source: str, translations: Sequence[str], image: Path | str | None = None) -> list[float]:
         """How good it finds each translation of one raw sentence: the mean log-probability a piece, with `</s>`.
