@@ -26,6 +26,8 @@ TABLES = [
 ]
 # The README's scores, in its order: the folder of `results/`, the system, and whether it is ours or the paper's.
 README_SCORES = [
+    ("pivot", "linked", "ours"),
+    ("pivot_reverse", "linked", "ours"),
     ("emmt", "word-SR", "ours"),
     ("emmt", "text", "ours"),
     ("emmt", "word-SR", "published"),
@@ -117,14 +119,13 @@ def test_the_table_of_drawn_scenes_is_that_of_the_published_translations(tmp_pat
     assert shown == {row.system: row.right for row in score_colours(ROOT / "results/scenes", corpus.root)}
 
 
-@pytest.mark.parametrize(
-    ("split", "name"), [("test2016", "2016_flickr"), ("test2017", "2017_flickr"), ("mscoco", "2017_mscoco")]
-)
-@pytest.mark.parametrize("folder", ["emmt", "lstm", "best", "paraphrases", "public"])
-def test_the_published_translations_have_their_published_scores(folder, split, name):
-    references = lines(real_data("multi30k") / f"data/task1/tok/test_{name}.lc.norm.tok.de")
-    scored = [run for run in Runs.open(ROOT / "results" / folder) if run.scores(split)]
+@pytest.mark.parametrize("folder", ["emmt", "lstm", "best", "paraphrases", "public", "pivot", "pivot_reverse"])
+def test_the_published_translations_have_their_published_scores(folder):
+    runs, names = Runs.open(ROOT / "results" / folder), {"test2017": "2017_flickr", "mscoco": "2017_mscoco"}
+    scored = [(run, split) for run in runs for split in ("test2016", *names) if run.scores(split)]
     assert scored
-    for run in scored:
+    for run, split in scored:
+        name = f"test_{names.get(split, '2016_flickr')}.lc.norm.tok.{runs.plan.target_lang}"
+        references = lines(real_data("multi30k") / "data/task1/tok" / name)
         score = sacrebleu.corpus_bleu(run.hypotheses(split), [references], tokenize="none", force=True).score
         assert score == pytest.approx(run.scores(split).values["bleu"])

@@ -153,6 +153,17 @@ def test_the_published_reranking_has_the_systems_and_the_weight_of_its_file(corp
             assert search.items() <= one.record()["decode"][split].items()
 
 
+PIVOT = ("pivot", "pivot_reverse")
+
+
+@pytest.mark.parametrize("name", PIVOT)
+def test_the_published_pivot_has_every_run_of_its_file(corpus, tmp_path, name):
+    examples = copy_examples(tmp_path, corpus(*TESTS))
+    experiment = read_experiment(examples / f"pivot/{PUBLISHED[name]}.toml", corpus=corpus(*TESTS))
+    published = Runs.open(ROOT / "results" / name)
+    assert published.plan.systems == experiment.plan.systems and all(one.scores("test2016") for one in published)
+
+
 TWO_CORPORA = ("low_resource", "public")
 
 
@@ -167,7 +178,7 @@ def test_runs_on_two_corpora_have_the_systems_and_the_options_of_their_file(corp
     assert {str(one): one.record()["train"] for one in published if one.training()} == options != {}
 
 
-@pytest.mark.parametrize("name", sorted(set(PUBLISHED) - {"rerank", *TWO_CORPORA}))
+@pytest.mark.parametrize("name", sorted(set(PUBLISHED) - {"rerank", *PIVOT, *TWO_CORPORA}))
 def test_every_published_run_is_taken_over_by_its_file(corpus, detected, name, tmp_path, monkeypatch):
     """The toy corpus stands in for the real one: it gives the names of the data, and the records their hashes."""
     published = Runs.open(ROOT / "results" / name)
