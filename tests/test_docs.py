@@ -119,13 +119,17 @@ def test_the_table_of_drawn_scenes_is_that_of_the_published_translations(tmp_pat
     assert shown == {row.system: row.right for row in score_colours(ROOT / "results/scenes", corpus.root)}
 
 
-@pytest.mark.parametrize("folder", ["emmt", "lstm", "best", "paraphrases", "public", "pivot", "pivot_reverse"])
-def test_the_published_translations_have_their_published_scores(folder):
-    runs, names = Runs.open(ROOT / "results" / folder), {"test2017": "2017_flickr", "mscoco": "2017_mscoco"}
-    scored = [(run, split) for run in runs for split in ("test2016", *names) if run.scores(split)]
+TEST_FILES = {"test2016": "2016_flickr", "test2017": "2017_flickr", "mscoco": "2017_mscoco"}
+SCORED = [(folder, split) for folder in ("emmt", "lstm", "best", "paraphrases", "public") for split in TEST_FILES]
+
+
+@pytest.mark.parametrize(("folder", "split"), [*SCORED, ("pivot", "test2016"), ("pivot_reverse", "test2016")])
+def test_the_published_translations_have_their_published_scores(folder, split):
+    runs = Runs.open(ROOT / "results" / folder)
+    name = f"test_{TEST_FILES[split]}.lc.norm.tok.{runs.plan.target_lang}"
+    references = lines(real_data("multi30k") / "data/task1/tok" / name)
+    scored = [run for run in runs if run.scores(split)]
     assert scored
-    for run, split in scored:
-        name = f"test_{names.get(split, '2016_flickr')}.lc.norm.tok.{runs.plan.target_lang}"
-        references = lines(real_data("multi30k") / "data/task1/tok" / name)
+    for run in scored:
         score = sacrebleu.corpus_bleu(run.hypotheses(split), [references], tokenize="none", force=True).score
         assert score == pytest.approx(run.scores(split).values["bleu"])
