@@ -67,12 +67,16 @@ def make_plan(request: Request) -> Plan:
         return _student_plan(request)
     read = Read(request)
     objects = FindObjects(request, read) if request.images is not None or request.untranslated is not None else None
-    fit = Fit(request, read, objects)
-    exports = _exports(request, fit, read)
-    scores = {moment: Score(request, read, export) for moment, export in exports.items()}
+    return _fitting((read,), Fit(request, read, objects))
+
+
+def _fitting(first: tuple[Stage, ...], fit: Fit, beam: int | None = None) -> Plan:
+    """One model is trained, exported, and scored on the held-out pairs of its own corpus."""
+    exports = _exports(fit.request, fit, fit.read, beam)
+    scores = {moment: Score(fit.request, fit.read, export) for moment, export in exports.items()}
     # A starting model that cannot be exported is refused before the hours of training.
-    stages = _present(exports.get("before"), objects, fit, exports["after"], *scores.values())
-    return Plan((read,), stages, read, fit, exports, scores)
+    stages = _present(exports.get("before"), fit.objects, fit, exports["after"], *scores.values())
+    return Plan(first, stages, first[-1], fit, exports, scores)
 
 
 def _synthetic_plan(request: Request) -> SyntheticPlan:
@@ -117,11 +121,9 @@ def _student_plan(request: Request) -> StudentPlan:
     read = Read(replace(request, untranslated=None)) if request.data is not None else None
     teach = Teach(request, captions := ReadCaptions(request, read))
     fit = FitStudent(request, pairs := TaughtPairs(request, teach), None)
-    exports = _exports(request, fit, pairs, None if request.pretrained else sizing.STUDENT_BEAM)
-    scores = {moment: Score(request, pairs, export) for moment, export in exports.items()}
-    teacher_score = ScoreTeacher(request, pairs)
-    stages = _present(exports.get("before"), fit, exports["after"], *scores.values(), teacher_score)
-    return StudentPlan(_present(read, captions), stages, captions, fit, exports, scores, (teach, pairs), teacher_score)
+    plan = _fitting(_present(read, captions), fit, None if request.pretrained else sizing.STUDENT_BEAM)
+    stages = (*plan.stages, teacher_score := ScoreTeacher(request, pairs))
+    return StudentPlan(plan.first, stages, captions, fit, plan.exports, plan.scores, (teach, pairs), teacher_score)
 
 
 def _exports(request: Request, fit: Fit, held_out: Read | None, beam: int | None = None) -> dict[str, ExportModel]:

@@ -155,12 +155,11 @@ class TaughtPairs(Read):
 @dataclass(frozen=True)
 class FitStudent(Fit):
     def recipe(self, work: Work) -> Recipe:
-        if self.request.pretrained:
-            return choose_recipe(self.request, work.folder(self.read), False)
-        options = sizing.for_student(sizing.amount_of(training_lengths(self.read.corpus(work))))
-        return choose_recipe(
-            replace(self.request, options=options | self.request.options), work.folder(self.read), False
-        )
+        request = self.request
+        if not request.pretrained:
+            options = sizing.for_student(sizing.amount_of(training_lengths(self.read.corpus(work))))
+            request = replace(request, options=options | request.options)
+        return choose_recipe(request, work.folder(self.read), False)
 
 
 @dataclass(frozen=True)

@@ -143,9 +143,7 @@ PUBLISHED |= {"fusion": "fusion_multi30k", "scenes": "fusion_scenes"}
 
 def test_the_published_reranking_has_the_systems_and_the_weight_of_its_file(corpus, tmp_path):
     """Its runs cannot be taken over here, since their records hold the hashes of real models and images."""
-    examples = copy_examples(tmp_path, corpus(*TESTS))
-    experiment = read_experiment(examples / "rerank/multi30k_rerank.toml", corpus=corpus(*TESTS))
-    published = Runs.open(ROOT / "results/rerank")
+    experiment, published = planned_and_published("rerank", corpus(*TESTS), tmp_path)
     assert published.plan.systems == experiment.plan.systems
     for one in published:
         search = experiment.systems[one.system].external.search
@@ -153,14 +151,17 @@ def test_the_published_reranking_has_the_systems_and_the_weight_of_its_file(corp
             assert search.items() <= one.record()["decode"][split].items()
 
 
+def planned_and_published(name, corpus, tmp_path):
+    path = copy_examples(tmp_path, corpus) / file_of(PUBLISHED[name]).relative_to(ROOT / "examples")
+    return read_experiment(path, corpus=corpus), Runs.open(ROOT / "results" / name)
+
+
 PIVOT = ("pivot", "pivot_reverse")
 
 
 @pytest.mark.parametrize("name", PIVOT)
 def test_the_published_pivot_has_every_run_of_its_file(corpus, tmp_path, name):
-    examples = copy_examples(tmp_path, corpus(*TESTS))
-    experiment = read_experiment(examples / f"pivot/{PUBLISHED[name]}.toml", corpus=corpus(*TESTS))
-    published = Runs.open(ROOT / "results" / name)
+    experiment, published = planned_and_published(name, corpus(*TESTS), tmp_path)
     assert published.plan.systems == experiment.plan.systems and all(one.scores("test2016") for one in published)
 
 
@@ -170,9 +171,7 @@ TWO_CORPORA = ("low_resource", "public")
 @pytest.mark.parametrize("name", TWO_CORPORA)
 def test_runs_on_two_corpora_have_the_systems_and_the_options_of_their_file(corpus, tmp_path, name):
     """They cannot be taken over here, since one toy corpus stands in for both."""
-    examples = copy_examples(tmp_path, corpus(*TESTS))
-    experiment = read_experiment(examples / f"emmt/{PUBLISHED[name]}.toml", corpus=corpus(*TESTS))
-    published = Runs.open(ROOT / "results" / name)
+    experiment, published = planned_and_published(name, corpus(*TESTS), tmp_path)
     assert published.plan.systems == experiment.plan.systems
     options = {str(cell): Recorder().record(cell)["train"] for cell in cells_of(experiment) if cell.trains}
     assert {str(one): one.record()["train"] for one in published if one.training()} == options != {}
