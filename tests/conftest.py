@@ -76,7 +76,7 @@ def echo(tmp_path_factory):
     data = {"train": folder / "train", "valid": folder / "train"}
     corpus = prepare(folder / "corpus", "en", "de", tokenizer="moses", lowercase=True, subwords="bpe:110", **data)
     sizes = {"encoder_layers": 1, "decoder_layers": 1, "encoder_ffn_embed_dim": 16, "decoder_ffn_embed_dim": 16}
-    return export_model(write_copier(corpus, folder / "copier.pt", **sizes), folder / "model").root
+    return export_model(write_copier(corpus, folder / "copier.pt", **sizes), folder / "model", int8=False).root
 
 
 @pytest.fixture

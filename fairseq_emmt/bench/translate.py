@@ -90,7 +90,7 @@ def bench_translate(
 
         plain, int8 = folder / "float32", folder / "int8"
         export = partial(export_model, trained.path, corpus=trained.corpus.root, subword_model=subword_model)
-        if (converted := export(plain, shortlist=True).meta["ctranslate2"]) is None:
+        if (converted := export(plain, int8=False, shortlist=True).meta["ctranslate2"]) is None:
             raise InputError(f"CTranslate2 cannot run {trained.path}, so there is nothing to compare")
         export(int8, int8=True)
         exports = {"ctranslate2": (plain, False), "ctranslate2-int8": (int8, False)}

@@ -1,6 +1,6 @@
 """`emmt export`."""
 
-from argparse import Namespace
+from argparse import BooleanOptionalAction, Namespace
 from typing import Any
 
 from fairseq_emmt.cli.fusion import add_plugin_option, load_given_plugin
@@ -25,7 +25,7 @@ def add_commands(commands: Any) -> None:
     add_model_options(parser)
     add_plugin_option(parser)
     add("--glossary", metavar="FILE", help="a table of terms, which the export then always uses")
-    add("--int8", action="store_true", help="quantise the CTranslate2 weights: smaller, often faster, a little worse")
+    add("--int8", action=BooleanOptionalAction, help="quantise the weights (default: if validation shows no loss)")
     add("--slim", action="store_true", help="write only what a server needs, which cannot be trained or exported again")
     add("--beam", type=int, metavar="N", help="the export's default when it translates")
     add("--shortlist", action="store_true", help="also choose a vocabulary for `translate --shortlist`")
@@ -36,8 +36,8 @@ def _export(args: Namespace) -> None:
     from fairseq_emmt.export.folder import export_model
 
     load_given_plugin(args)
-    names = "source_lang target_lang corpus subword_model glossary int8 slim beam shortlist overwrite"
-    meta = (export := export_model(args.checkpoint, args.output, **given(args, *names.split()))).meta
+    names = "source_lang target_lang corpus subword_model glossary slim beam shortlist overwrite"
+    meta = (export := export_model(args.checkpoint, args.output, int8=args.int8, **given(args, *names.split()))).meta
     whole = "a folder of transformers" if export.is_public else f"fairseq's {meta['architecture']}"
     parts = [] if export.is_slim else [whole]
     if converted := meta["ctranslate2"]:

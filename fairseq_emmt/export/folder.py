@@ -32,7 +32,7 @@ def export_model(
     corpus: Path | str | None = None,
     subword_model: Path | str | None = None,
     glossary: Path | str | None = None,
-    int8: bool = False,
+    int8: bool | None = None,
     int8_pairs: Sequence[tuple[str, str]] = (),
     beam: int | None = None,
     slim: bool = False,
@@ -42,19 +42,22 @@ def export_model(
     """Export a checkpoint, a run folder, a public model or an export.
 
     The first four options are as for `Translator.load`. `glossary` is a table of terms, or an export whose own are
-    taken. They travel with the model, in place of any that it had. With `int8_pairs`, which are held out and as a
-    corpus stores them, `int8` is taken only if it scores them about as well as float32. `beam` becomes the export's
-    default. A `slim` export has only what a server needs.
+    taken. They travel with the model, in place of any that it had. Unless `int8` decides, it is taken if it scores
+    `int8_pairs` about as well as float32. Those are held out, as a corpus stores them, and by default a checkpoint's
+    validation pairs. Without any, an export keeps its precision. `beam` becomes the export's default. A `slim` export
+    has only what a server needs.
     """
     langs, root, path = (source_lang, target_lang), Path(output), Path(checkpoint)
     if (earlier := Export.find(path)) and subword_model is not None:
         raise InputError(f"{path} is an export, which needs no --subword-model")
     if not (earlier or is_public(path, langs)):
         path = find_checkpoint(path)
+    elif int8 is None and not int8_pairs:
+        int8 = earlier is not None and earlier.is_int8
     if beam is not None:
         Search(beam)  # refuses a bad one
     if earlier:
-        beam, int8 = beam or earlier.beam, int8 or (slim and earlier.is_int8)
+        beam = beam or earlier.beam
     origin = model_identity(path, langs)
     subwords = None if subword_model is None else hash_file(Path(subword_model))
     request: dict[str, Any] = {"checkpoint": origin, "subword_model": subwords, "int8": int8, "shortlist": shortlist}
@@ -80,7 +83,8 @@ def export_model(
             dictionary.save(str(folder / f"dict.{lang}.txt"))
         if (source := trained.tokenizers[0]).model is not None:
             (folder / str(model_file(source.settings))).write_bytes(source.model)
-        architecture, converted = write_models(trained, folder, int8, shortlist, int8_pairs)
+        pairs = (int8_pairs or trained.validation_pairs()) if int8 is None else ()
+        architecture, converted = write_models(trained, folder, bool(int8 or pairs), shortlist, pairs)
         if slim:
             _slim_down(folder, converted is not None)
         write_requirements(folder, {"languages": languages, "ctranslate2": converted})
@@ -96,7 +100,7 @@ def export_model(
             "ctranslate2": converted,
             "carrying": trained.carrying,
             **({"beam": beam} if beam else {}),
-            "request": request,
+            "request": request | {"int8": bool(int8)},
             "files": {file.relative_to(folder).as_posix(): hash_file(file) for file in files},
         }
         write_meta(folder / META, "export", meta, ["fairseq", "ctranslate2", "sentencepiece", "sacremoses"])
@@ -133,6 +137,7 @@ def _same_export(root: Path, request: dict[str, Any]) -> Export:
     export = Export.open(root)
     # A shortlist that was not asked for is no difference, since translating leaves it alone.
     made = export.meta["request"] | ({} if request["shortlist"] else {"shortlist": False})
+    made["int8"] = None if request["int8"] is None else export.is_int8
     up_to_date(root, lambda: {"settings": made}, request, keep_both="choose another folder")
     export.check_files()
     logger.info(f"{root} is up to date")

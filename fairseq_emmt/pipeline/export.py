@@ -58,7 +58,7 @@ class ExportModel(Stage):
             source_lang=source,
             target_lang=target,
             glossary=request.glossary or (start.root if start else None),
-            int8=bool(request.int8 or pairs),
+            int8=None if pairs else bool(request.int8),
             int8_pairs=pairs,
             beam=beam,
             overwrite=True,

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -78,6 +79,13 @@ class Trained:
             f"{self.path} was trained on {self._checkpoint.task.get('data')}, and no corpus with its dictionaries is "
             "there now; name the folder with --corpus. `emmt prepare --from-bin` makes one from stock binaries"
         )
+
+    def validation_pairs(self) -> list[tuple[str, str]]:
+        """Empty if the corpus is gone, or its text cannot be split into this model's subwords."""
+        with suppress(InputError):
+            if "valid" in self.corpus.splits and not any(one.lacks_model for one in self.tokenizers):
+                return list(zip(*(self.corpus.sentences("valid", one.lang) for one in self.tokenizers), strict=True))
+        return []
 
     def picture_reader(self, device: str = "cpu") -> Any:
         """None for a model that translates without images."""

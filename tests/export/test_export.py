@@ -43,7 +43,8 @@ def untrained(corpus, path, arch="emmt_transformer", **options):
 
 def test_fairseq_without_the_plugin_and_ctranslate2_give_the_checkpoint_s_output(toy, trained, tmp_path):
     checkpoint, limits = trained / "checkpoint_last.pt", "--max-len-a 3 --max-len-b 200"
-    assert re.fullmatch("model: .* in float32\n", run(f"emmt export {checkpoint} -o model", cwd=tmp_path).out)
+    printed = run(f"emmt export {checkpoint} -o model --no-int8", cwd=tmp_path).out
+    assert re.fullmatch("model: .* in float32\n", printed)
     ours = run(generate_command(toy, checkpoint, limits))
     stock = run(generate_command(toy, tmp_path / "model/model.pt", limits).replace("--user-dir fairseq_emmt", ""))
     assert stock.decoded() == ours.decoded() and stock.scores() == pytest.approx(ours.scores(), abs=1e-4)
@@ -60,7 +61,7 @@ def test_fairseq_without_the_plugin_and_ctranslate2_give_the_checkpoint_s_output
 def test_released_checkpoints_export_from_wherever_they_lie_with_their_corpus(tmp_path, backbone):
     """The Transformer is of scheme SS, and both name their corpus by a relative path."""
     checkpoint = STORED / "version1" / backbone / "checkpoint_last.pt"
-    export = export_model(checkpoint, tmp_path / "model")
+    export = export_model(checkpoint, tmp_path / "model", int8=False)
     assert (export.meta["architecture"], bool(export.meta["ctranslate2"])) == (backbone, backbone == "transformer")
     sentences = lines(STORED / "version1/corpus/text/test.en")
     expected = Translator.load(checkpoint, beam=1).translate(sentences)
@@ -129,7 +130,7 @@ def test_a_setting_that_fairseq_would_run_as_code_is_refused(tmp_path, inside_mi
 
 def test_a_second_export_changes_nothing_and_nothing_else_is_replaced(trained, tmp_path):
     checkpoint, root = trained / "checkpoint_last.pt", tmp_path / "model"
-    export_model(checkpoint, root)
+    export_model(checkpoint, root, int8=False)
     before, size = stamps(root), (root / "ctranslate2/model.bin").stat().st_size
     export_model(checkpoint, root)
     with pytest.raises(InputError, match="checkpoint was .* --overwrite"):
@@ -185,7 +186,7 @@ def test_a_runaway_is_cut_at_its_own_length_and_a_second_search_cannot_repeat_it
     state["model"]["decoder.output_projection.weight"][20:30, 0] = -torch.arange(10.0)
     save_checkpoint(state, path)
     found = []
-    for model in (path, export_model(path, tmp_path / "model").root):
+    for model in (path, export_model(path, tmp_path / "model", int8=False).root):
         requests = [Request("a ball"), Request("a ball " * 20)]
         cut = Translator.load(model, beam=2, pretokenized=True).run(requests)
         assert [result.flags for result in cut] == [("runaway",)] * 2
@@ -215,7 +216,7 @@ def test_a_sure_translation_is_not_lost_to_unlikely_ones_that_end_first(toy, tmp
     table[words.index("▁ein"), :9], table[words.eos(), :9], table[words.eos(), 9] = 8, 5, 8
     table[words.index("▁ein"), 15], table[words.eos(), 15] = -72, -53  # each row sums to zero
     save_checkpoint(state, path)
-    root, sure = export_model(path, tmp_path / "model").root, " ".join(["ein"] * 9)
+    root, sure = export_model(path, tmp_path / "model", int8=False).root, " ".join(["ein"] * 9)
     assert (root / "ctranslate2").is_dir() and run(generate_command(toy, root / "model.pt")).decoded()[0] != sure
     for model in (path, root):
         assert Translator.load(model, beam=2).translate(["a ball"]) == [sure]
@@ -223,7 +224,7 @@ def test_a_sure_translation_is_not_lost_to_unlikely_ones_that_end_first(toy, tmp
 
 def test_a_translation_is_the_checkpoint_s_whatever_its_neighbours(toy, trained, tmp_path):
     """The export is one of version 1 in all but name: it has a shortlist, here a harmful one."""
-    root, random = export_model(trained, tmp_path / "model").root, Random(0)
+    root, random = export_model(trained, tmp_path / "model", int8=False).root, Random(0)
     (root / "ctranslate2/vmap.txt").write_text("\t▁ein\n", "utf-8")
     words = " ".join(lines(toy / "text/test.en")).replace(".", "").split()
     sentences = [" ".join(random.choices(words, k=random.choice([1, 3, 6, 9, 12, 40]))) for _ in range(16)]

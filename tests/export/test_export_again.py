@@ -13,11 +13,10 @@ from fairseq_emmt.compat.storage import load_checkpoint, save_checkpoint
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.export import convert
 from fairseq_emmt.export.folder import export_model
-from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.translate.models import open_model
 from fairseq_emmt.translate.search import Search
 
-from commands import run
+from commands import refused, run
 from toys import ROOT, contents, stamps
 
 STORED = ROOT / "tests/stored"
@@ -47,9 +46,9 @@ def test_an_export_of_the_first_release_is_quantised_where_it_lies(tmp_path):
     expected = json.loads((STORED / "version1/export/expected.json").read_text("utf-8"))
     assert "CTranslate2 in int8" in run("emmt export model -o model --int8 --overwrite", cwd=tmp_path).out
     assert Translator.load(root / "model.pt").translate(expected) == list(expected.values())
-    export_model(root, tmp_path / "float")
+    export_model(root, tmp_path / "float", int8=False)
     before = stamps(tmp_path)
-    export_model(root, tmp_path / "float")
+    export_model(root, tmp_path / "float", int8=False)
     assert stamps(tmp_path) == before
     assert Translator.load(tmp_path / "float").translate(expected) == list(expected.values())
     with pytest.raises(InputError, match="give --corpus"):
@@ -86,17 +85,21 @@ def test_a_glossary_travels_with_an_export_until_another_takes_its_place(trained
 
 
 @pytest.mark.parametrize(("outlier", "weights"), [(0, "int8"), (1e6, "float32")])
-def test_held_out_pairs_refuse_int8_where_it_does_harm(trained, toy, tmp_path, monkeypatch, outlier, weights):
+def test_validation_pairs_refuse_int8_where_it_does_harm(trained, tmp_path, monkeypatch, outlier, weights):
     """A huge weight on a unit that never fires changes nothing, but int8 rounds the rest of its row to 0."""
     monkeypatch.setattr(convert, "_INT8_COST", 0.2)  # so narrow a model loses a little in any case
-    state, corpus = load_checkpoint(trained / "checkpoint_last.pt"), Corpus.open(toy)
+    state = load_checkpoint(trained / "checkpoint_last.pt")
     for name, tensor in state["model"].items():
         if name.endswith(("v_proj.weight", "v_proj.bias", "fc1.weight", "fc1.bias")):
             tensor[0] = 0
         elif name.endswith(("out_proj.weight", "fc2.weight")):
             tensor[:, 0] = outlier
     save_checkpoint(state, tmp_path / "model.pt")
-    pairs = list(zip(corpus.sentences("valid", "en"), corpus.sentences("valid", "de"), strict=True))
-    export = export_model(tmp_path / "model.pt", tmp_path / "export", int8=True, int8_pairs=pairs)
+    export = export_model(tmp_path / "model.pt", tmp_path / "export")
     assert ctranslate2.Translator(str(export.root / "ctranslate2")).compute_type.startswith(weights)
     assert export.meta["ctranslate2"]["weights"] == weights
+    same, other = ("--int8", "--no-int8") if weights == "int8" else ("--no-int8", "--int8")
+    for options in ("", same):
+        assert f"in {weights}" in run(f"emmt export model.pt -o export {options}", cwd=tmp_path).out
+    assert "int8 was" in refused(f"emmt export model.pt -o export {other}", cwd=tmp_path)
+    assert f"in {weights}" in run("emmt export export -o again", cwd=tmp_path).out

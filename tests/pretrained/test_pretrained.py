@@ -130,7 +130,7 @@ def test_it_starts_as_transformers_own_and_exports_what_it_has_learnt(trainer, p
     for _ in range(40):
         made.train_step([batch])
     assert all(found.sum() > before[line].sum() for line, found in our_scores(made.model, batch).items())
-    export = export_model(save_checkpoint(made, tmp_path / "a.pt"), tmp_path / "model")
+    export = export_model(save_checkpoint(made, tmp_path / "a.pt"), tmp_path / "model", int8=False)
     assert_scores_are(Oracle(export.root / "transformers", family), made.model, batch, corpus)
     sources = lines(corpus / "text/test.en")[:2]
     ours, converted = (Translator.load(path, beam=1).translate(sources) for path in (tmp_path / "a.pt", export.root))
@@ -220,7 +220,7 @@ def test_the_commands_train_resume_decode_and_deploy_without_the_public_model(pu
     assert run(generate_command("corpus", "gate/checkpoint_last.pt", "--beam 1"), cwd=tmp_path).decoded() == decoded
 
     assert "as a folder of transformers" in run("emmt export checkpoints -o model", cwd=tmp_path).out
-    run("emmt export checkpoints -o model --overwrite", cwd=tmp_path)
+    run("emmt export checkpoints -o model --no-int8 --overwrite", cwd=tmp_path)
     source = lines(scenes / "test.en")[0]
     # The engine's first search, since a translator searches again when a model repeats itself, as this one does.
     own = Tokenizer.of(Corpus.open(tmp_path / "corpus"), "en")

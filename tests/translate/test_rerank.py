@@ -25,7 +25,7 @@ COLOURS = {"rot": "red", "grün": "green", "blau": "blue", "gelb": "yellow"}
 
 @pytest.fixture(scope="module")
 def exported(trained, tmp_path_factory):
-    return export_model(trained / "checkpoint_last.pt", tmp_path_factory.mktemp("rerank") / "model").root
+    return export_model(trained / "checkpoint_last.pt", tmp_path_factory.mktemp("rerank") / "model", int8=False).root
 
 
 @pytest.fixture(scope="module")

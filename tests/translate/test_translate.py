@@ -48,7 +48,7 @@ def copier(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def model(copier):
-    return export_model(copier, copier.parent / "model").root
+    return export_model(copier, copier.parent / "model", int8=False).root
 
 
 def streamed(translator, data):
