@@ -219,7 +219,8 @@ def _measures(
         for stored in (stored for name, stored in analyses.items() if name.startswith(OUTSIDE)):
             metric = Metric(str(stored.values["name"]), stored.values["lower_is_better"], 4)
             own = stored.statistics["scores"]
-            metrics.setdefault(metric.key, metric)
+            if metrics.get(metric.key, LENGTH) is LENGTH:  # a user's own `length_ratio` takes the place of ours
+                metrics[metric.key] = metric
             found[metric.key] = float(ratio(own.sum(0))), stored.values["signature"], own
         if entities := analyses.get(ENTITIES):
             accuracy = Accuracy.of([Counts(**entities.values["counts"])])

@@ -84,7 +84,8 @@ def test_files_of_scores_reach_the_report_and_are_published(tested, toy, tmp_pat
     gain = np.mean(means["vo"]) - np.mean(means["text"])
     assert f"EMMT scores {gain:.4f} Judge above text only, a significant" in printed
     for counted in (8, 0):
-        assert add_outside_metric(tested, Corpus.open(toy), OutsideMetric("Length", COMMAND)) == counted
+        assert add_outside_metric(tested, Corpus.open(toy), OutsideMetric("length_ratio", COMMAND)) == counted
+    assert "length_ratio" in render(tested.root) and "gain" in rows(tested.root, "length_ratio")["vo"]  # not our own
     publish(tested.root, tmp_path / "published")
     assert float(rows(tmp_path / "published", "judge")["vo"]["gain"]) == pytest.approx(gain)
     assert "Judge Gain" in (table := render(tmp_path / "published")) and sys.prefix not in table
