@@ -48,6 +48,8 @@ def commits(tmp_path, monkeypatch):
         )
         monkeypatch.setattr(constants, "HF_HUB_CACHE", str(tmp_path / "cache"))
         monkeypatch.setattr("huggingface_hub.hf_api.api.endpoint", address)
+        # transformers keeps its first client, with which later tests would wait for this server long after it has gone.
+        monkeypatch.setattr("transformers.utils.hub._hf_api", None)
         yield commits
         server.shutdown()
 
