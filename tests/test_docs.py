@@ -36,6 +36,7 @@ README_SCORES = [
     ("best", "single", "ours"),
     ("best", "mixture", "ours"),
     ("public", "t5", "ours"),
+    ("public", "t5-base", "ours"),
 ]
 
 

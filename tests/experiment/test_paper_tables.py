@@ -94,8 +94,9 @@ def test_a_table_has_its_runs_and_fairseq_takes_their_options(example, name):
 
 def copy_examples(tmp_path, corpus):
     """A copy of examples/, beside the exports that its files name. `corpus` stands in for any system's own."""
-    for name in ("t5", "t5-tuned", "quick"):
-        (tmp_path / "work/exports" / name).mkdir(parents=True)
+    exports = [f"exports/{name}" for name in ("t5", "t5-tuned", "t5-base", "quick")]
+    for name in (*exports, "students/plain", "students/reranked"):
+        (tmp_path / "work" / name).mkdir(parents=True)
     for name in ("few-t5", "corpus-t5"):
         (tmp_path / "work" / name).symlink_to(corpus)
     return shutil.copytree(ROOT / "examples", tmp_path / "examples")
