@@ -35,6 +35,7 @@ README_SCORES = [
     ("emmt", "word-SR-ro", "ours"),
     ("best", "single", "ours"),
     ("best", "mixture", "ours"),
+    ("descriptions", "both", "ours"),
     ("public", "t5", "ours"),
     ("public", "t5-base", "ours"),
 ]
@@ -121,7 +122,8 @@ def test_the_table_of_drawn_scenes_is_that_of_the_published_translations(tmp_pat
 
 
 TEST_FILES = {"test2016": "2016_flickr", "test2017": "2017_flickr", "mscoco": "2017_mscoco"}
-SCORED = [(folder, split) for folder in ("emmt", "lstm", "best", "paraphrases", "public") for split in TEST_FILES]
+ON_ALL = ("emmt", "lstm", "best", "descriptions", "paraphrases", "public")
+SCORED = [(folder, split) for folder in ON_ALL for split in TEST_FILES]
 
 
 @pytest.mark.parametrize(("folder", "split"), [*SCORED, ("pivot", "test2016"), ("pivot_reverse", "test2016")])

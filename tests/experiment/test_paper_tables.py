@@ -95,9 +95,10 @@ def test_a_table_has_its_runs_and_fairseq_takes_their_options(example, name):
 def copy_examples(tmp_path, corpus):
     """A copy of examples/, beside the exports that its files name. `corpus` stands in for any system's own."""
     exports = [f"exports/{name}" for name in ("t5", "t5-tuned", "t5-base", "quick")]
-    for name in (*exports, "students/plain", "students/reranked"):
+    exports += [f"descriptions/{name}/export" for name in ("teacher", "both", "single")]
+    for name in (*exports, "descriptions/mixture/checkpoints", "students/plain", "students/reranked"):
         (tmp_path / "work" / name).mkdir(parents=True)
-    for name in ("few-t5", "corpus-t5"):
+    for name in ("few-t5", "corpus-t5", "taught-4000"):
         (tmp_path / "work" / name).symlink_to(corpus)
     return shutil.copytree(ROOT / "examples", tmp_path / "examples")
 
@@ -157,11 +158,11 @@ def planned_and_published(name, corpus, tmp_path):
     return read_experiment(path, corpus=corpus), Runs.open(ROOT / "results" / name)
 
 
-PIVOT = ("pivot", "pivot_reverse")
+EXTERNAL = ("pivot", "pivot_reverse", "descriptions")
 
 
-@pytest.mark.parametrize("name", PIVOT)
-def test_the_published_pivot_has_every_run_of_its_file(corpus, tmp_path, name):
+@pytest.mark.parametrize("name", EXTERNAL)
+def test_published_external_systems_have_every_run_of_their_file(corpus, tmp_path, name):
     experiment, published = planned_and_published(name, corpus(*TESTS), tmp_path)
     assert published.plan.systems == experiment.plan.systems and all(one.scores("test2016") for one in published)
 
@@ -178,7 +179,7 @@ def test_runs_on_two_corpora_have_the_systems_and_the_options_of_their_file(corp
     assert {str(one): one.record()["train"] for one in published if one.training()} == options != {}
 
 
-@pytest.mark.parametrize("name", sorted(set(PUBLISHED) - {"rerank", *PIVOT, *TWO_CORPORA}))
+@pytest.mark.parametrize("name", sorted(set(PUBLISHED) - {"rerank", *EXTERNAL, *TWO_CORPORA}))
 def test_every_published_run_is_taken_over_by_its_file(corpus, detected, name, tmp_path, monkeypatch):
     """The toy corpus stands in for the real one: it gives the names of the data, and the records their hashes."""
     published = Runs.open(ROOT / "results" / name)
