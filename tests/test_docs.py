@@ -122,7 +122,7 @@ def test_the_table_of_drawn_scenes_is_that_of_the_published_translations(tmp_pat
 
 
 TEST_FILES = {"test2016": "2016_flickr", "test2017": "2017_flickr", "mscoco": "2017_mscoco"}
-ON_ALL = ("emmt", "lstm", "best", "descriptions", "paraphrases", "public")
+ON_ALL = ("emmt", "lstm", "best", "descriptions", "paraphrases", "public", "students")
 SCORED = [(folder, split) for folder in ON_ALL for split in TEST_FILES]
 
 

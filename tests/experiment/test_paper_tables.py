@@ -158,7 +158,7 @@ def planned_and_published(name, corpus, tmp_path):
     return read_experiment(path, corpus=corpus), Runs.open(ROOT / "results" / name)
 
 
-EXTERNAL = ("pivot", "pivot_reverse", "descriptions")
+EXTERNAL = ("pivot", "pivot_reverse", "descriptions", "students")
 
 
 @pytest.mark.parametrize("name", EXTERNAL)
@@ -167,7 +167,7 @@ def test_published_external_systems_have_every_run_of_their_file(corpus, tmp_pat
     assert published.plan.systems == experiment.plan.systems and all(one.scores("test2016") for one in published)
 
 
-TWO_CORPORA = ("low_resource", "public")
+TWO_CORPORA = ("low_resource", "public", "shapes")
 
 
 @pytest.mark.parametrize("name", TWO_CORPORA)
