@@ -43,7 +43,7 @@ def write_models(
     """Write the model in its library's own form and in CTranslate2's, in a folder that has its dictionaries.
 
     Returns what `export.json` says of each; the second is None for a model that CTranslate2 does not have.
-    With `pairs`, `int8` is a wish, which is granted if it does them no harm.
+    `int8` demands that precision. Without it, any `pairs` get int8 if it does them no harm.
     """
     folder, public = export / CTRANSLATE2, trained.args.arch == "emmt_pretrained"
     convert: Callable[[bool], Frame | None]
@@ -62,14 +62,14 @@ def write_models(
         if public:
             advice = "`emmt translate` takes it as it is"
             raise InputError(f"CTranslate2 cannot run {trained.path}: {reason}. {advice}") from None
-        if int8 and not pairs:
+        if int8:
             raise InputError(f"--int8 needs CTranslate2, which cannot run this model: {reason}") from None
         logger.warning(f"this export will need fairseq, because CTranslate2 cannot run the model: {reason}")
         shutil.rmtree(folder, ignore_errors=True)
         return architecture, None
     chosen = tune_shortlist(trained, folder) if shortlist else None
     vocabulary_map = (folder / SHORTLIST).read_bytes() if chosen else None  # converting again empties the folder
-    if int8:
+    if int8 or pairs:
         loss = partial(_loss, folder, trained, frame, pairs[:: -(-len(pairs) // _INT8_PAIRS) or 1])
         exact = loss()
         convert(True)

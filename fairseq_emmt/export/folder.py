@@ -84,7 +84,7 @@ def export_model(
         if (source := trained.tokenizers[0]).model is not None:
             (folder / str(model_file(source.settings))).write_bytes(source.model)
         pairs = (int8_pairs or trained.validation_pairs()) if int8 is None else ()
-        architecture, converted = write_models(trained, folder, bool(int8 or pairs), shortlist, pairs)
+        architecture, converted = write_models(trained, folder, bool(int8), shortlist, pairs)
         if slim:
             _slim_down(folder, converted is not None)
         write_requirements(folder, {"languages": languages, "ctranslate2": converted})
