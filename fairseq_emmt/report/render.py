@@ -48,7 +48,7 @@ def render(
     chosen = _choose_metrics(results, metrics)
     text = _as_text(results, form or (ending if ending and ending != "html" else "terminal"), chosen, wide)
     if path is not None:
-        ranking = [metric for metric in chosen if results.scores.get(metric) is not LENGTH]
+        ranking = list(filter(results.ranks, chosen))
         content = as_page(results, ranking, runs.corpus(corpus), entities) if ending == "html" else text
         write_output(path, f"{content}\n", "report")
     return text
@@ -57,9 +57,8 @@ def render(
 def _choose_metrics(results: Results, wanted: Sequence[str] | None) -> list[str]:
     known = [*results.scores, ENTITIES]
     present = [m for m in known if m == "bleu" or results.has("entity" if m == ENTITIES else m)]
-    ranking = [metric for metric in present if results.scores.get(metric) is not LENGTH]
-    chosen = list(dict.fromkeys(metric.lower() for metric in wanted or ranking))
-    if results.scores.get(next((metric for metric in chosen if metric != ENTITIES), "")) is LENGTH:
+    chosen = list(dict.fromkeys(metric.lower() for metric in wanted or filter(results.ranks, present)))
+    if not results.ranks(next((metric for metric in chosen if metric != ENTITIES), ENTITIES)):
         raise InputError(f"{LENGTH.key} ranks no system, so name a score before it, as in --metrics bleu,{LENGTH.key}")
     for metric in chosen:
         if metric not in known:

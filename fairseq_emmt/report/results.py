@@ -128,6 +128,10 @@ class Results:
     scores: dict[str, Metric] = field(default_factory=SCORES.copy)
     picked: bool = False
 
+    def ranks(self, metric: str) -> bool:
+        """Every metric does but our own length ratio."""
+        return self.scores.get(metric) is not LENGTH
+
     def has(self, metric: str) -> bool:
         return any(metric in cell.figures or metric in cell.published for row in self.cells.values() for cell in row)
 
