@@ -17,19 +17,19 @@ for lang in en de; do
     done | awk 'FILENAME != "-" { seen[$0]; next } !seen[$0]++' "$text/real.$lang" "$text/aside.$lang" - > "$text/descriptions.$lang"
 done
 
-# fit NAME CORPUS OPTION...: the quick recipe's Transformer with Muon.
+last() { echo "$work/$1/checkpoints/checkpoint_last.pt"; }
+
+# fit NAME CORPUS OPTION...: the quick recipe's Transformer with Muon, and its export.
 fit() {
     recipe quick
     train "$work/corpus-$2" "$work/$1" "${OPTIONS[@]}" --translation-ratio 1 --optimizer muon --weight-decay 0.1 \
         --max-tokens-valid 60000 --no-epoch-checkpoints "${@:3}" "${more[@]}"
+    emmt export "$(last "$1")" -o "$work/$1/export" --int8 --overwrite
 }
 
-last() { echo "$work/$1/checkpoints/checkpoint_last.pt"; }
-
-# finish NAME CORPUS START: a few epochs on the real pairs alone, with R-Drop.
+# finish NAME START: a few epochs on the real pairs alone, with R-Drop.
 finish() {
-    fit "$1" "$2" --finetune-from-model "$(last "$3")" --rdrop-alpha 1.5 --dropout 0.2 --lr 0.001 --warmup-updates 50 --max-epoch 4
-    emmt export "$(last "$1")" -o "$work/$1/export" --int8 --overwrite
+    fit "$1" real --finetune-from-model "$(last "$2")" --rdrop-alpha 1.5 --dropout 0.2 --lr 0.001 --warmup-updates 50 --max-epoch 4
 }
 
 # translate MODEL LANG OUTPUT OPTION...: the descriptions in one language.
@@ -45,7 +45,6 @@ tokenised=(--tokenizer moses --lowercase)
 
 emmt prepare "$work/corpus-reverse" -s de -t en --train "$text/real" --valid "$text/valid" "${tokenised[@]}" --subwords bpe:8000
 fit reverse reverse --max-epoch 10 --validate-interval 10 --save-interval 10
-emmt export "$(last reverse)" -o "$work/reverse/export" --int8 --overwrite
 translate reverse de "$text/back-translated.en" --beam 1
 
 # The real pairs count three times, and a tag marks the back-translated sources.
@@ -54,17 +53,15 @@ cat "$text"/real.de{,,} "$text/descriptions.de" > "$text/german.de"
 corpus german "${tokenised[@]}"
 fit german german --dropout 0.1 --max-tokens 3000 --max-epoch 5
 
-emmt export "$(last german)" -o "$work/german/export" --overwrite
 corpus real --pretrained "$work/german/export"
-finish teacher real german
+finish teacher german
 translate teacher en "$text/taught.de"
 
 cat "$text/german.en" "$text/descriptions.en" > "$text/both.en"
 cat "$text/german.de" "$text/taught.de" > "$text/both.de"
 corpus both --pretrained "$work/german/export"
 fit both both --finetune-from-model "$(last teacher)" --dropout 0.1 --max-tokens 3000 --lr 0.003 --warmup-updates 200 --max-epoch 4
-emmt export "$(last both)" -o "$work/both/export" --int8 --overwrite
-finish single real both
+finish single both
 
 corpus aside --pretrained "$work/german/export"
 recipe paraphrase_gate
