@@ -2,15 +2,12 @@
 
 import itertools
 import json
-import os
 import random
 import statistics
-import subprocess
-import sys
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from http.client import HTTPConnection
@@ -22,6 +19,7 @@ from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.text import read_lines
 from fairseq_emmt.serve.batcher import MAX_WAITING_REQUESTS
 from fairseq_emmt.serve.server import KEY_VARIABLE
+from fairseq_emmt.training.processes import child
 from fairseq_emmt.translate.requests import Request
 from fairseq_emmt.translate.translator import Translator
 
@@ -73,8 +71,10 @@ def bench_serve(
     def direct(batch: list[str]) -> list[str]:
         return [result.translation for result in translator.run([Request(text, format="text") for text in batch])]
 
-    with _server(model) as address:
-        ask = partial(_ask, address, translator.languages)
+    with child("fairseq_emmt", ["serve", model, "--port", 0], variables={KEY_VARIABLE: ""}, stderr=None) as server:
+        if not (url := server.stdout and server.stdout.readline()):
+            raise InputError("the server did not start")
+        ask = partial(_ask, urlsplit(url).netloc, translator.languages)
         lone = [(_timed(direct, [text])[0], _timed(ask, [text])[0]) for text in lines[:_LONE_REQUESTS]]
         bulk = served = float("inf")
         for _ in range(repeats):
@@ -88,18 +88,6 @@ def bench_serve(
     alone, added = statistics.median(own for own, _ in lone), statistics.median(http - own for own, http in lone)
     count = len(lines)
     return ServeResult(count, clients, count / bulk, count / served, bulk / served, 1000 * alone, 1000 * added, same)
-
-
-@contextmanager
-def _server(model: Path | str) -> Iterator[str]:
-    command = [sys.executable, "-m", "fairseq_emmt", "serve", str(model), "--port", "0"]
-    with subprocess.Popen(command, stdout=subprocess.PIPE, text=True, env={**os.environ, KEY_VARIABLE: ""}) as process:
-        try:
-            if not (url := process.stdout and process.stdout.readline()):
-                raise InputError("the server did not start")
-            yield urlsplit(url).netloc
-        finally:
-            process.terminate()
 
 
 def _ask(address: str, languages: tuple[str, str], texts: list[str]) -> list[str]:

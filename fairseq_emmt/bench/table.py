@@ -3,8 +3,6 @@
 import csv
 import itertools
 import json
-import os
-import sys
 import tempfile
 import time
 from collections.abc import Iterator
@@ -13,6 +11,7 @@ from pathlib import Path
 
 from fairseq_emmt.bench.serve import generated_captions
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.training.processes import child, wait_for_peak_memory
 
 _HEADER = ("Handle", "Title", "Price", "Notes")
 
@@ -34,14 +33,12 @@ def bench_table(model: Path | str, *, rows: int = 100_000, kind: str = "csv") ->
         for count in (rows // 10, rows):
             table, output = (Path(folder, f"{name}-{count}.{kind}") for name in ("shop", "translated"))
             _write_shop(table, _products(count))
-            command = [sys.executable, "-m", "fairseq_emmt", "translate", str(model), "--table", str(table)]
-            command += ["--column", "Title", "-o", str(output)]
+            arguments = ["translate", model, "--table", table, "--column", "Title", "-o", output]
             start = time.perf_counter()
-            child = os.posix_spawn(sys.executable, command, os.environ, file_actions=[(os.POSIX_SPAWN_DUP2, 2, 1)])
-            _, status, usage = os.wait4(child, 0)  # which, unlike subprocess, tells of this child alone
-            if status:
+            with child("fairseq_emmt", arguments, stdout=2, stderr=None) as process:
+                peak = wait_for_peak_memory(process) / 1e6
+            if process.returncode:
                 raise InputError(f"the table of {count:,} rows could not be translated")
-            peak = usage.ru_maxrss / (1e6 if sys.platform == "darwin" else 1e6 / 1024)
             results.append(TableRow(count, table.stat().st_size / 1e6, time.perf_counter() - start, peak))
     return results
 

@@ -1,9 +1,7 @@
 """`emmt bench train`: stock `fairseq-train` and the tuned step, one after the other on the same batches."""
 
 import logging
-import os
 import shlex
-import sys
 import tempfile
 import time
 from collections import deque
@@ -18,7 +16,7 @@ from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.training.launch import TRAINER, train_arguments
 from fairseq_emmt.training.logs import update_in
 from fairseq_emmt.training.options import Options
-from fairseq_emmt.training.processes import child
+from fairseq_emmt.training.processes import child, wait_for_peak_memory
 
 logger = logging.getLogger(__name__)
 
@@ -145,10 +143,8 @@ def _time(arguments: list[str], skipped: int, threads: int, module: str) -> Timi
                     marks.append((time.perf_counter(), round(float(log["wpb"]) * _LOG_INTERVAL)))
             elif "| fairseq_emmt.fast.step |" in line:
                 step = line.rpartition("| ")[2].strip()
-        _, status, usage = os.wait4(process.pid, 0)
-        process.returncode = os.waitstatus_to_exitcode(status)
+        memory = wait_for_peak_memory(process) >> 20
     if process.returncode or len(marks) < 2:
         raise InputError(f"fairseq-train did not finish its updates; its last line was: {''.join(tail)}")
     tokens, seconds = sum(count for _, count in marks[1:]), marks[-1][0] - marks[0][0]
-    memory = usage.ru_maxrss >> (20 if sys.platform == "darwin" else 10)
     return Timing(tokens, round(tokens / seconds, 1), round(marks[0][0] - start, 1), memory, step)

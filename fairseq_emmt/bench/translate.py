@@ -1,16 +1,14 @@
 """`emmt bench translate`: a checkpoint's exports, and other models, against stock fairseq-generate."""
 
 import logging
-import os
 import re
-import subprocess
-import sys
 import tempfile
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
+from subprocess import PIPE
 
 from fairseq_emmt.bench.copier import write_copier, write_copy_corpus
 from fairseq_emmt.core.tokenizer import Tokenizer
@@ -20,6 +18,7 @@ from fairseq_emmt.evaluate.score import score
 from fairseq_emmt.export.folder import export_model
 from fairseq_emmt.formats.exports import CHECKPOINT
 from fairseq_emmt.formats.files import write_lines
+from fairseq_emmt.training.processes import child
 from fairseq_emmt.translate.models import served_bytes
 from fairseq_emmt.translate.search import LENGTH_FACTOR, LENGTH_MARGIN, Search
 from fairseq_emmt.translate.trained import Trained
@@ -145,13 +144,11 @@ def _time_stock(trained: Trained, checkpoint: Path, split: str, search: Search, 
         "--user-dir": Path(__file__).parent.parent,
         "--model-overrides": {"checkpoint_activations": False},
     }
-    command = [sys.executable, "-m", "fairseq_cli.generate", str(trained.corpus.root / "bin"), "--cpu"]
-    command += [str(part) for option in options.items() for part in option]
-    environment = {**os.environ, "PYTHONUTF8": "1", "LOGLEVEL": "INFO"}
-    environment |= dict.fromkeys(("OMP_NUM_THREADS", "MKL_NUM_THREADS"), str(search.threads))
-    result = subprocess.run(command, env=environment, capture_output=True, encoding="utf-8")
-    speed = re.search(r"Translated .* \(([\d.]+) sentences/s", result.stderr + result.stdout)
-    if result.returncode or speed is None:
-        raise InputError(f"fairseq-generate failed:\n{result.stderr[-2000:]}")
-    output.write_text(result.stdout, "utf-8")
+    arguments = [trained.corpus.root / "bin", "--cpu", *(part for option in options.items() for part in option)]
+    with child("fairseq_cli.generate", arguments, search.threads, {"LOGLEVEL": "INFO"}, stderr=PIPE) as process:
+        printed, errors = process.communicate()
+    speed = re.search(r"Translated .* \(([\d.]+) sentences/s", errors + printed)
+    if process.returncode or speed is None:
+        raise InputError(f"fairseq-generate failed:\n{errors[-2000:]}")
+    output.write_text(printed, "utf-8")
     return float(speed[1])

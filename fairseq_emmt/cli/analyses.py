@@ -174,7 +174,7 @@ def _add_contrastive(analyses: Any) -> None:
 
 
 def _contrastive(args: Namespace) -> None:
-    from fairseq_emmt.evaluate.contrastive import contrastive_of_perplexities
+    from fairseq_emmt.translate.contrastive import contrastive_of_model, contrastive_of_perplexities
 
     if (args.folder is None) == (args.perplexities is None):
         raise InputError("give either DIR with --path, or --perplexities")
@@ -184,7 +184,6 @@ def _contrastive(args: Namespace) -> None:
         result = contrastive_of_perplexities(*args.perplexities)
     else:
         _need(args, "DIR", "path")
-        from fairseq_emmt.translate.contrastive import contrastive_of_model
 
         load_given_plugin(args)
         result = contrastive_of_model(args.folder, args.path, **given(args, *options))

@@ -96,8 +96,7 @@ def _add_list(commands: Any) -> None:
 
 
 def _list(args: Namespace) -> None:
-    from fairseq_emmt.experiment.catalog import catalog
-    from fairseq_emmt.experiment.recipes import recipe, recipes
+    from fairseq_emmt.experiment.recipes import catalog, recipe, recipes
     from fairseq_emmt.training.launch import ONE_CARD
 
     if args.recipe is not None:

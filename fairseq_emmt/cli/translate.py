@@ -8,7 +8,6 @@ from typing import TYPE_CHECKING, Any
 
 from fairseq_emmt.cli.fusion import add_plugin_option, load_given_plugin
 from fairseq_emmt.cli.parsing import add_command, add_device_option, given, refuse_options
-from fairseq_emmt.cli.table import add_table_options, translate_table_command
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.translate.requests import FORMATS
 
@@ -60,7 +59,7 @@ def add_commands(commands: Any) -> None:
     add("--image-dir", type=Path, metavar="DIR", help="where those files are (default: beside the list)")
     add_rerank_options(parser)
     add("--shortlist", action="store_true", help="faster, but a line's translation depends on its neighbours")
-    add_table_options(parser)
+    _add_table_options(parser)
 
 
 def add_translator_options(parser: ArgumentParser) -> None:
@@ -91,7 +90,7 @@ def _translate(args: Namespace) -> None:
 
     if given(args, "table", "column", "output"):
         refuse_options(args, "--table", "json", "images", "image_dir", *RERANK_OPTIONS)
-        translate_table_command(args, lambda: load_translator(args, args.model))
+        _translate_table(args)
         return
     if args.rerank and args.images is None:
         raise InputError("--rerank needs --images LIST, with an image or `-` for each line")
@@ -103,3 +102,28 @@ def _translate(args: Namespace) -> None:
     source: Any = sys.stdin.buffer
     target: Any = getattr(sys.stdout.buffer, "raw", sys.stdout.buffer)  # a buffer would repeat a failed write at exit
     translate_stream(translator, source, target, "standard input", args.images, args.image_dir, args.format, args.json)
+
+
+def _add_table_options(parser: ArgumentParser) -> None:
+    add = parser.add_argument_group("a table in place of standard input").add_argument
+    add("--table", type=Path, metavar="FILE", help="CSV, TSV, JSON Lines or .xlsx")
+    add("--column", action="append", metavar="NAME", help="a column to translate; repeat it for more")
+    add("-o", "--output", type=Path, metavar="FILE", help="the same table, with NAME_de and NAME_de_check added")
+
+
+def _translate_table(args: Namespace) -> None:
+    """For a command that has any of the three options."""
+    from fairseq_emmt.catalogue.translate import check_paths, translate_table
+
+    if not (args.table and args.column and args.output and all(map(str.strip, args.column))):
+        raise InputError("--table FILE, --column NAME and -o FILE go together")
+    check_paths(args.table, args.output)
+    outcome = translate_table(
+        load_translator(args, args.model), args.table, args.column, args.output, **given(args, "format")
+    )
+    if outcome is None:
+        print(f"{args.output} is up to date")
+        return
+    print(f"{args.output}: {outcome.cells - outcome.failed:,} cells translated, of which {outcome.flagged:,} to check")
+    if outcome.failed:
+        logger.warning(f"{outcome.failed:,} cells have no translation; their check cells say why")

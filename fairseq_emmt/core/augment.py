@@ -11,8 +11,7 @@ import regex
 import torch
 from fairseq.data import ConcatDataset, LanguagePairDataset, ListDataset
 
-from fairseq_emmt.core.pairs import layout
-from fairseq_emmt.core.seeds import generator
+from fairseq_emmt.core.pairs import generator, layout
 from fairseq_emmt.core.task import Part
 from fairseq_emmt.core.tokenizer import PLACEHOLDERS, Tokenizer
 from fairseq_emmt.core.word_links import LinkedPair, Place, link_words

@@ -1,5 +1,6 @@
 """Making one dataset of sentence pairs from another."""
 
+import zlib
 from argparse import Namespace
 from collections.abc import Sequence
 from typing import Any
@@ -32,3 +33,11 @@ class BothDirections(Part):
         source = ConcatDataset([pairs.src, pairs.tgt]), np.append(pairs.src_sizes, pairs.tgt_sizes), pairs.src_dict
         target = ConcatDataset([pairs.tgt, pairs.src]), np.append(pairs.tgt_sizes, pairs.src_sizes), pairs.tgt_dict
         return LanguagePairDataset(*source, *target, **layout(pairs))
+
+
+def generator(purpose: str, *numbers: int) -> np.random.Generator:
+    """A private stream, so that data never depends on a global generator or on the loader's workers.
+
+    The numbers are hashed, not added, so that runs seeded 1 and 2 share no draws an epoch apart.
+    """
+    return np.random.default_rng([zlib.crc32(purpose.encode()), *(int(n) % 2**64 for n in numbers)])

@@ -9,9 +9,9 @@ from fairseq import metrics
 from fairseq.data import Dictionary, data_utils, encoders
 from sacrebleu.metrics.bleu import BLEU, BLEUScore
 
-from fairseq_emmt.core.bleu import bleu_metric
+from fairseq_emmt.core.bleu import bleu_metric, bleu_tokenizer
 from fairseq_emmt.core.tokenizer import Tokenizer
-from fairseq_emmt.formats.corpus import Corpus, bleu_tokenizer
+from fairseq_emmt.formats.corpus import Corpus
 
 logger = logging.getLogger(__name__)
 

@@ -3,8 +3,6 @@
 import logging
 import os
 import shlex
-import subprocess
-import sys
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
@@ -23,6 +21,7 @@ from fairseq_emmt.formats.runs import Run, Runs
 from fairseq_emmt.formats.text import read_lines
 from fairseq_emmt.pipeline.outcome import Outcome, stored_outcome
 from fairseq_emmt.prepare.entities.pipelines import install_pipeline
+from fairseq_emmt.training.processes import child
 
 logger = logging.getLogger(__name__)
 
@@ -117,13 +116,12 @@ def _claim(folder: Path) -> None:
 def _run(folder: Path, command: str) -> None:
     logger.info(f"$ {command}")
     _, *arguments = shlex.split(command)
-    environment = {**os.environ, "PYTHONWARNINGS": "ignore", "PYTHONUTF8": "1"}
-    with (folder / "logs" / f"{arguments[0]}.log").open("ab") as log:
-        # By module, so that the command need not be on the PATH.
-        line = [sys.executable, "-m", "fairseq_emmt", *arguments]
-        status = subprocess.run(line, cwd=folder, env=environment, stdout=log).returncode
-    if status:
-        raise InputError(f"emmt {arguments[0]} failed with status {status}; see the messages above")
+    with (
+        (folder / "logs" / f"{arguments[0]}.log").open("ab") as log,
+        child("fairseq_emmt", arguments, cwd=folder, stdout=log, stderr=None) as process,
+    ):
+        if status := process.wait():
+            raise InputError(f"emmt {arguments[0]} failed with status {status}; see the messages above")
 
 
 def _result(corpus: Corpus, runs: list[Run], sources: list[list[str]], hidden: list[list[int]]) -> SystemResult:

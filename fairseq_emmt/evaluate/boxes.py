@@ -6,7 +6,7 @@ from pathlib import Path
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.corpus import Corpus
-from fairseq_emmt.formats.entities import WHOLE_IMAGE, Box, EntitySet
+from fairseq_emmt.formats.entities import WHOLE_IMAGE, Box, EntitySet, shared_area
 from fairseq_emmt.formats.flickr import FlickrEntities
 
 IOU_THRESHOLD = 0.5
@@ -24,11 +24,8 @@ class BoxAccuracy:
 
 
 def iou(first: Box, second: Box) -> float:
-    def area(left: float, top: float, right: float, bottom: float) -> float:
-        return max(right - left, 0) * max(bottom - top, 0)
-
-    shared = area(*map(max, first[:2], second[:2]), *map(min, first[2:], second[2:]))
-    return shared / (area(*first) + area(*second) - shared) if shared else 0.0
+    shared = shared_area(first, second)
+    return shared and shared / (shared_area(first, first) + shared_area(second, second) - shared)
 
 
 def union(boxes: Sequence[Box]) -> Box:

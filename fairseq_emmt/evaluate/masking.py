@@ -9,12 +9,12 @@ from typing import Any
 
 import numpy as np
 
+from fairseq_emmt.core.quiet import quiet_fairseq
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.evaluate.quiet import quiet_fairseq
 from fairseq_emmt.evaluate.words import WordClass
 from fairseq_emmt.formats.corpus import END_OF_SENTENCE, Corpus, binary_prefix
 from fairseq_emmt.formats.entities import EntitySet
-from fairseq_emmt.formats.files import hash_value, move_folder, work_folder, write_lines
+from fairseq_emmt.formats.files import hash_value, link_or_copy, move_folder, work_folder, write_lines
 from fairseq_emmt.formats.meta import write_meta
 from fairseq_emmt.prepare.binarize import save_token_words
 from fairseq_emmt.prepare.corpus_writer import write_corpus
@@ -109,7 +109,7 @@ def _copy_sets(corpus: Corpus, masked: Corpus, overwrite: bool) -> None:
             if overwrite or name not in masked.names(kind):
                 with work_folder(masked.root / f".mask-{kind}.partial", name) as work:
                     shutil.rmtree(work)  # what a killed try left may be linked to the corpus's own files
-                    shutil.copytree(corpus.root / kind / name, work, copy_function=_link_or_copy)
+                    shutil.copytree(corpus.root / kind / name, work, copy_function=link_or_copy)
                     if kind == "entities":
                         _tie_entities(EntitySet.open(corpus, name), masked, work / "meta.json")
                     move_folder(work, masked.root / kind / name)
@@ -123,11 +123,3 @@ def _tie_entities(entities: EntitySet, masked: Corpus, path: Path) -> None:
         if entities.problem(split) is None
     }
     write_meta(path, "entities", {"settings": entities.meta["settings"], "splits": splits})
-
-
-def _link_or_copy(source: str, target: str) -> None:
-    """Features can take gigabytes. A finished file is only ever replaced, so two corpora can share it."""
-    try:
-        os.link(source, target)
-    except OSError:
-        shutil.copyfile(source, target)

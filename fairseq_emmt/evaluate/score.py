@@ -9,12 +9,12 @@ from typing import Any
 import numpy as np
 from sacrebleu.metrics import CHRF, TER
 
-from fairseq_emmt.core.bleu import bleu_metric
+from fairseq_emmt.core.bleu import bleu_metric, corpus_bleu_tokenizer, guess_bleu_tokenizer
 from fairseq_emmt.evaluate.hypotheses import read_outputs
 from fairseq_emmt.evaluate.meteor import MeteorProgram, MeteorUnavailable
 from fairseq_emmt.evaluate.mismatch import mismatches
 from fairseq_emmt.evaluate.significance import ratio
-from fairseq_emmt.formats.corpus import MANIFEST, Corpus, guess_bleu_tokenizer
+from fairseq_emmt.formats.corpus import MANIFEST, Corpus
 
 logger = logging.getLogger(__name__)
 
@@ -152,5 +152,5 @@ def _tokenizer_for(reference: Path, sentences: list[str], lang: str) -> str:
     if folder.name == "text" and (folder.parent / MANIFEST).is_file() and (folder.parent / "bin").is_dir():
         corpus = Corpus.open(folder.parent)
         if lang in corpus.manifest["languages"]:
-            return corpus.bleu_tokenizer(lang)
+            return corpus_bleu_tokenizer(corpus, lang)
     return guess_bleu_tokenizer(lang, sentences)

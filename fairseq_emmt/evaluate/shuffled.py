@@ -6,9 +6,9 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from fairseq_emmt import register
+from fairseq_emmt.core.quiet import quiet_fairseq
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.awareness import Awareness, awareness_of_outputs
-from fairseq_emmt.evaluate.quiet import quiet_fairseq
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.fusion import fusion_of
 from fairseq_emmt.reconstruction.options import OBJECT_FILLERS, reconstruction_of

@@ -1,20 +1,22 @@
 """Refusing misspelt options before anything trains, by asking fairseq's own parsers."""
 
+import logging
 import os
 from argparse import Namespace
 from collections.abc import Sequence
 from pathlib import Path
 
+from fairseq_emmt.core.quiet import silenced
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment.cells import Cell
-from fairseq_emmt.experiment.parsed import parse, quietly_in
+from fairseq_emmt.experiment.parsed import parse
 
 
 def check_cells(cells: Sequence[Cell], source: Path, options_only: bool = False) -> None:
     """One cell stands for its system, since seeds differ in nothing that could be misspelt."""
     for name, cell in {cell.run.system: cell for cell in cells}.items():
         try:
-            with quietly_in(cell.cwd):
+            with silenced(logging.INFO, cell.cwd):
                 args = None if cell.system.external else _parse_all(cell)
                 if not options_only:
                     _check(cell, args)

@@ -5,7 +5,6 @@ import importlib
 import multiprocessing
 import os
 import pickle
-import subprocess
 import sys
 import tempfile
 from collections import Counter
@@ -17,8 +16,8 @@ from typing import Any
 from fairseq_emmt.core.device import best_device, gpu_fault
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment.cells import Cell
-from fairseq_emmt.experiment.worker import FAILED, Job, work_for
-from fairseq_emmt.training.processes import worker_environment
+from fairseq_emmt.experiment.worker import FAILED, Job
+from fairseq_emmt.training import processes
 
 
 @dataclass(frozen=True)
@@ -80,14 +79,13 @@ class Local:
         return Handle("the CPU", lambda: process.exitcode, stop)
 
     def _spawn(self, job: Job, gpus: list[str]) -> Handle:
-        environment = worker_environment(self.threads)
-        if gpus:
-            environment["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
-        command = [sys.executable, "-W", "ignore::FutureWarning", "-m", __name__]
+        variables = {"PYTHONWARNINGS": "ignore::FutureWarning"} | (
+            {"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus else {}
+        )
         with tempfile.TemporaryFile() as request:
-            pickle.dump((os.getpid(), job), request)
+            pickle.dump(job, request)
             request.seek(0)
-            process = subprocess.Popen(command, stdin=request, env=environment)
+            process = processes.start(__name__, [], self.threads, variables, stdin=request)
 
         def stop() -> None:
             process.kill()
@@ -109,7 +107,8 @@ def _forked(parent: int, job: Job) -> None:
     import torch
 
     torch.set_num_threads(1)
-    work_for(parent, job)
+    processes.end_with(parent)
+    sys.exit(job())
 
 
 class Slurm:
@@ -157,4 +156,4 @@ class Slurm:
 
 if __name__ == "__main__":
     _load_libraries()
-    work_for(*pickle.load(sys.stdin.buffer))
+    sys.exit(pickle.load(sys.stdin.buffer)())

@@ -5,13 +5,13 @@ import contextlib
 import functools
 import json
 import logging
-import os
 from argparse import Namespace
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
 import fairseq_emmt
+from fairseq_emmt.core.quiet import silenced
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment.sections import suggestion
 from fairseq_emmt.experiment.settings import MULTITASK, PLACEHOLDER, PLUGINS
@@ -41,7 +41,7 @@ def not_taken(train: Options, folder: Path) -> set[str]:
 @functools.lru_cache(maxsize=64)
 def _known_options(choices: Options, folder: Path) -> set[str]:
     """Empty if fairseq refuses the choices, which the check before training reports."""
-    with quietly_in(folder), contextlib.suppress(InputError):
+    with silenced(logging.INFO, folder), contextlib.suppress(InputError):
         return set(_parse_known(["data", *(ONE_CARD | choices).words], True)[2])
     return set()
 
@@ -79,7 +79,7 @@ def reading(options: Options, training: bool, folder: Path, corpus: Path) -> Nam
     """
     known = {"corpus": str(corpus), "seed": "1"}
     filled = options.map(lambda value: PLACEHOLDER.sub(lambda match: known.get(match[1], match[0]), value))
-    with quietly_in(folder), contextlib.suppress(InputError):
+    with silenced(logging.INFO, folder), contextlib.suppress(InputError):
         return parse([str(corpus / "bin"), *(ONE_CARD | filled).words], training)
     return None
 
@@ -97,15 +97,3 @@ def _literal(value: Any) -> Any:
         with contextlib.suppress(ValueError, SyntaxError, TypeError):
             return _literal(read(value))
     return list(value) if isinstance(value, tuple) else value
-
-
-@contextlib.contextmanager
-def quietly_in(folder: Path) -> Iterator[None]:
-    before, disabled = os.getcwd(), logging.root.manager.disable
-    os.chdir(folder)
-    logging.disable(logging.INFO)
-    try:
-        yield
-    finally:
-        logging.disable(disabled)
-        os.chdir(before)

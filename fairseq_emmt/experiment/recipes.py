@@ -1,11 +1,13 @@
-"""The named settings in `recipes.toml`."""
+"""The named settings in `recipes.toml`, and the other names that `emmt list` gives."""
 
 import functools
+import tomllib
 from dataclasses import dataclass
 from importlib import resources
+from typing import Any
 
+import fairseq_emmt
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.experiment.sections import tomllib
 from fairseq_emmt.training.options import Options
 
 
@@ -33,3 +35,28 @@ def recipe(name: str) -> Recipe:
     if name.lower() not in recipes():
         raise InputError(f"there is no recipe {name!r}; the recipes are {', '.join(recipes())}")
     return recipes()[name.lower()]
+
+
+def catalog() -> dict[str, list[str]]:
+    """Taken from fairseq's own registries, so that nothing is listed that cannot be used."""
+    fairseq_emmt.register()
+    from fairseq import models, tasks
+    from fairseq.registry import REGISTRIES
+
+    from fairseq_emmt.fusion.registry import fusion_names
+
+    def ours(registry: dict[str, Any]) -> list[str]:
+        return sorted(name for name, cls in registry.items() if cls.__module__.startswith("fairseq_emmt."))
+
+    def registered(kind: str) -> list[str]:
+        return ours(REGISTRIES[kind]["registry"])
+
+    return {
+        "tasks": ours(tasks.TASK_REGISTRY),
+        "architectures": ours(models.ARCH_MODEL_REGISTRY),
+        "fusions": fusion_names(),
+        "criteria": registered("criterion"),
+        "optimizers": registered("optimizer"),
+        "schedules": registered("lr_scheduler"),
+        "recipes": list(recipes()),
+    }

@@ -1,16 +1,21 @@
 """What a run's results depend on, as `run.json` records it."""
 
+import copy
+import logging
 import os
 import re
+from argparse import Namespace
 from collections.abc import Iterable
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
+from fairseq_emmt.core.quiet import silenced
+from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment.cells import Cell
 from fairseq_emmt.experiment.changes import has_results
 from fairseq_emmt.experiment.external import ExternalRun
 from fairseq_emmt.experiment.parsed import reading, values_of
-from fairseq_emmt.experiment.sets import sets_read
 from fairseq_emmt.experiment.settings import PLACEHOLDER, PLUGINS, DecodingJob
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.features import feature_folder, read_feature_meta
@@ -103,7 +108,7 @@ class Recorder:
     def _read(self, cell: Cell, output: DecodingJob | None = None) -> set[str]:
         key = cell.run.system, output.options if output else None
         if key not in self._sets:
-            self._sets[key] = sets_read(cell, output)
+            self._sets[key] = _sets_read(cell, output)
         return self._sets[key]
 
     def _hashed(self, cell: Cell, keys: Iterable[str], split: str) -> dict[str, str]:
@@ -185,3 +190,34 @@ def _alike(old: Any, new: Any) -> bool:
     if not (isinstance(old, dict) and isinstance(new, dict)):
         return old == new
     return old.keys() == new.keys() and all(old[key] == new[key] or key.startswith(FEATURES) for key in old)
+
+
+def _sets_read(cell: Cell, output: DecodingJob | None = None) -> set[str]:
+    """The entities, features and paraphrases that its task reads, as `KIND/NAME`, in training or else for an output.
+
+    What fairseq or the task refuses counts as reading nothing. The check before training reports it, and until then
+    it does not stop the other systems, whose sets may be the only ones made so far.
+    """
+    found: set[str] = set()
+    for model in [cell] if cell.trains else cell.needed:
+        trained = reading(model.system.train, True, cell.cwd, model.system.corpus.root)
+        asked = trained if output is None else reading(output.options, False, cell.cwd, cell.system.corpus.root)
+        if trained and asked:
+            # What a decoding leaves open, it takes from the checkpoint.
+            values = {key: getattr(trained, key, v) if v in (None, "") else v for key, v in vars(asked).items()}
+            with suppress(InputError), silenced(logging.INFO, cell.cwd):
+                found |= _ask_task(cell, Namespace(**copy.deepcopy(values)), training=output is None)
+    return found
+
+
+def _ask_task(cell: Cell, args: Namespace, training: bool) -> set[str]:
+    from fairseq import tasks
+
+    task = tasks.TASK_REGISTRY[args.task]
+    if hasattr(task, "sets_read"):
+        return {f"{kind}/{name}" for kind, name in tasks.setup_task(args).sets_read(args if training else None)}
+    if task.__module__.startswith("fairseq."):
+        return set()
+    # A user's own task may read any.
+    kinds = ("entities", "features", "paraphrases")
+    return {f"{kind}/{name}" for kind in kinds for name in cell.system.corpus.names(kind)}

@@ -1,8 +1,6 @@
 """Taking a run over from another experiment that has trained the very same thing."""
 
 import logging
-import os
-import shutil
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -12,7 +10,7 @@ from typing import Any
 from fairseq_emmt.experiment.cells import Cell
 from fairseq_emmt.experiment.changes import Busy, locked
 from fairseq_emmt.experiment.records import MODEL_KEYS, Recorder, with_features_of
-from fairseq_emmt.formats.files import atomic_write
+from fairseq_emmt.formats.files import copy_file, link_or_copy
 from fairseq_emmt.formats.plans import PLAN, VALID
 from fairseq_emmt.formats.runs import RUN, TRAINED, Run, Runs, write_record
 
@@ -109,12 +107,9 @@ def _adopt(cell: Cell, offer: _Offer) -> None:
     if (checkpoint := other.folder / "checkpoints" / cell.checkpoint.name).exists():
         cell.checkpoint.parent.mkdir(exist_ok=True)
         cell.checkpoint.unlink(missing_ok=True)
-        try:
-            os.link(checkpoint, cell.checkpoint)  # checkpoints are replaced and never rewritten, so sharing is safe
-        except OSError:
-            _copy(checkpoint, cell.checkpoint)
+        link_or_copy(checkpoint, cell.checkpoint)
     if cell.trains:
-        _copy(other.folder / TRAINED, folder / TRAINED)
+        copy_file(other.folder / TRAINED, folder / TRAINED)
     for name, lines in offer.outputs.items():
         if lines is not None:
             cell.run.write_hypotheses(name, lines)
@@ -123,9 +118,4 @@ def _adopt(cell: Cell, offer: _Offer) -> None:
         (folder / "scores").mkdir(exist_ok=True)
         # Byte for byte, so that publishing them again alters nothing.
         for file in (*(f"{name}.{kind}.json" for kind in other.analyses(name)), f"{name}.json"):
-            _copy(other.folder / "scores" / file, folder / "scores" / file)
-
-
-def _copy(source: Path, target: Path) -> None:
-    with source.open("rb") as original, atomic_write(target) as copy:
-        shutil.copyfileobj(original, copy)
+            copy_file(other.folder / "scores" / file, folder / "scores" / file)

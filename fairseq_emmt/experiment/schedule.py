@@ -123,12 +123,7 @@ class Schedule:
         unfinished = [*self.waiting, *self.running]
         left = sum(map(self._work_left, unfinished))
         done = sum(work for cell, work in self._work_at_start.items() if cell not in self.failed) - left
-        estimate = f", about {duration((now - self._began) * left / done)} left" if unfinished and done > 1e-6 else ""
+        estimate = (
+            f", about {logs.duration((now - self._began) * left / done)} left" if unfinished and done > 1e-6 else ""
+        )
         logger.info(f"[{len(self.cells) - len(unfinished)}/{len(self.cells)}{estimate}] {news}")
-
-
-def duration(seconds: float) -> str:
-    minutes = round(seconds / 60)
-    if seconds < 90:
-        return f"{seconds:.0f} s"
-    return f"{minutes} min" if minutes < 90 else f"{minutes // 60} h {minutes % 60} min"

@@ -23,7 +23,6 @@ from fairseq_emmt.experiment.records import Recorder
 from fairseq_emmt.formats.files import hash_file, matches
 from fairseq_emmt.formats.runs import Training
 from fairseq_emmt.training import logs
-from fairseq_emmt.training.processes import end_with
 
 DONE, FAILED, REFUSED, BUSY = 0, 1, 2, 75
 
@@ -170,9 +169,3 @@ def _log_to(path: Path) -> None:
     logging.basicConfig(format=logs.LOG_FORMAT, datefmt=logs.TIME_FORMAT, level="INFO", stream=sys.stdout, force=True)
     ours = logging.getLogger("fairseq_emmt")
     ours.handlers, ours.propagate = [], True
-
-
-def work_for(parent: int, job: Job) -> None:
-    """The whole life of a local worker. It ends with its parent, so that a killed `emmt run` leaves nothing running."""
-    end_with(parent)
-    sys.exit(job())

@@ -14,8 +14,8 @@ import torch
 from ctranslate2.converters.fairseq import FairseqConverter
 
 from fairseq_emmt.compat.storage import save_checkpoint
+from fairseq_emmt.core.quiet import quiet_fairseq
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.evaluate.quiet import quiet_fairseq
 from fairseq_emmt.export.public import convert_public, save_public
 from fairseq_emmt.export.shortlist import tune_shortlist
 from fairseq_emmt.export.stock import refuse_fusion, stock_checkpoint

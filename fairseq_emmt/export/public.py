@@ -10,6 +10,7 @@ from typing import Any
 from ctranslate2.converters.transformers import TransformersConverter
 
 from fairseq_emmt.core.tokenizer import Tokenizer
+from fairseq_emmt.pretrained.public import load_public
 
 
 def save_public(model: Any, tokenizers: Sequence[Tokenizer], folder: Path) -> None:
@@ -17,9 +18,7 @@ def save_public(model: Any, tokenizers: Sequence[Tokenizer], folder: Path) -> No
     public, (source, target) = model.as_public(), (tokenizer.settings["pretrained"] for tokenizer in tokenizers)
     with zipfile.ZipFile(io.BytesIO(tokenizers[0].model or b"")) as archive:
         archive.extractall(folder)
-    from transformers import AutoTokenizer
-
-    tokenizer = AutoTokenizer.from_pretrained(folder, trust_remote_code=False)
+    tokenizer = load_public(str(folder), "AutoTokenizer")
     if hasattr(tokenizer, "src_lang"):
         tokenizer.src_lang, tokenizer.tgt_lang = (frame["start"][-1].strip("_") for frame in (source, target))
         tokenizer.save_pretrained(folder)

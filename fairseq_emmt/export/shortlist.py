@@ -15,7 +15,7 @@ import numpy as np
 from fairseq.data import Dictionary
 from scipy import sparse
 
-from fairseq_emmt.core.bleu import bleu_metric
+from fairseq_emmt.core.bleu import bleu_metric, corpus_bleu_tokenizer
 from fairseq_emmt.formats.exports import SHORTLIST
 from fairseq_emmt.formats.files import write_lines
 from fairseq_emmt.translate.ct2_engine import CT2Engine
@@ -97,7 +97,7 @@ def tune_shortlist(trained: Trained, folder: Path) -> dict[str, Any] | None:
         logger.info(f"no shortlist: checking one takes {MIN_VALID_PAIRS} validation pairs, and there are {len(usable)}")
         return None
     sources, references = zip(*usable, strict=True)
-    metric = bleu_metric(corpus.bleu_tokenizer(langs[1]))
+    metric = bleu_metric(corpus_bleu_tokenizer(corpus, langs[1]))
 
     def decode(shortlist: bool) -> tuple[list[str], float]:
         engine = CT2Engine(folder, limits[1] - 1, Search(shortlist=shortlist))

@@ -8,26 +8,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import regex
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.files import matches
 from fairseq_emmt.formats.meta import read_meta
-from fairseq_emmt.formats.words import is_tokenized, looks_tokenized, split_words, word_spans
+from fairseq_emmt.formats.words import is_tokenized, split_words, word_spans
 
 MANIFEST = "manifest.json"
 UNTRANSLATED = "untranslated"
 NO_IMAGE = "-"
 END_OF_SENTENCE = -1
-
-# The first three are sacrebleu's own choices. The other languages have no spaces between their words either.
-_BLEU_LANGUAGES = {
-    "zh": ("zh", "zho", "cmn", "yue"),
-    "ja-mecab": ("ja", "jpn"),
-    "ko-mecab": ("ko", "kor"),
-    "char": ("th", "tha", "lo", "lao", "km", "khm", "my", "mya"),
-}
-_SCRIPTS = {"ja": r"[\p{Hiragana}\p{Katakana}]", "zh": r"\p{Han}", "ko": r"\p{Hangul}", "th": r"\p{Line_Break=SA}"}
 
 
 def check_name(name: str, what: str) -> str:
@@ -40,23 +30,6 @@ def check_name(name: str, what: str) -> str:
 def base_language(lang: str) -> str:
     """`pt` for `pt_BR`."""
     return re.split("[_-]", lang)[0].lower()
-
-
-def bleu_tokenizer(lang: str, tokenized: bool) -> str:
-    """sacrebleu's tokeniser for scoring, validation and export: none for tokenised text, or else the language's."""
-    own = (name for name, langs in _BLEU_LANGUAGES.items() if base_language(lang) in langs)
-    return "none" if tokenized else next(own, "13a")
-
-
-def guess_bleu_tokenizer(lang: str, references: Sequence[str]) -> str:
-    """The same rule for a file outside a corpus, where `lang` may be no more than the `txt` of its name.
-
-    A script that most lines use names the language.
-    """
-    if bleu_tokenizer(lang, False) == "13a":
-        uses = {name: sum(bool(regex.search(script, line)) for line in references) for name, script in _SCRIPTS.items()}
-        lang = next((name for name, lines in uses.items() if 2 * lines > len(references)), lang)
-    return bleu_tokenizer(lang, looks_tokenized(references))
 
 
 def binary_prefix(split: str, pair: Sequence[str], lang: str) -> str:
@@ -110,9 +83,6 @@ class Corpus:
 
     def is_tokenized(self, lang: str) -> bool:
         return is_tokenized(self.language(lang)["tokenizer"])
-
-    def bleu_tokenizer(self, lang: str) -> str:
-        return bleu_tokenizer(lang, self.is_tokenized(lang))
 
     def check_splits(self, splits: Sequence[str]) -> None:
         for split in splits:

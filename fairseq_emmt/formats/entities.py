@@ -28,6 +28,11 @@ _SOURCE_OPTIONS = {
 }
 
 
+def shared_area(first: Box, second: Box) -> float:
+    across, down = (min(first[n + 2], second[n + 2]) - max(first[n], second[n]) for n in (0, 1))
+    return max(across, 0) * max(down, 0)
+
+
 @dataclass(frozen=True, slots=True)
 class Phrase:
     span: tuple[int, int]

@@ -18,11 +18,8 @@ _WORK = re.compile(r"lock|([a-z]+-)?[0-9a-f]{16}|\.emmt-\w+\.old|\.nfs\w+|\.DS_S
 
 
 def hash_file(path: Path) -> str:
-    digest = hashlib.sha256()
     with path.open("rb") as file:
-        while block := file.read(1 << 20):
-            digest.update(block)
-    return digest.hexdigest()
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def hash_value(value: Any) -> str:
@@ -79,6 +76,19 @@ def _locked(path: Path) -> BinaryIO:
 def write_lines(path: Path, lines: Iterable[str]) -> None:
     with atomic_write(path) as file:
         file.writelines(f"{line}\n".encode() for line in lines)
+
+
+def copy_file(source: Path | str, target: Path | str) -> None:
+    with open(source, "rb") as original, atomic_write(Path(target)) as copy:
+        shutil.copyfileobj(original, copy)
+
+
+def link_or_copy(source: Path | str, target: Path | str) -> None:
+    """For a large file that is only ever replaced, never rewritten, so that two folders can share it."""
+    try:
+        os.link(source, target)
+    except OSError:
+        copy_file(source, target)
 
 
 def resume_lines(file: BinaryIO) -> int:

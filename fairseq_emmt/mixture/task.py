@@ -19,7 +19,7 @@ from fairseq.models import ARCH_MODEL_NAME_REGISTRY
 from omegaconf import II
 
 from fairseq_emmt.core.options import choose, option
-from fairseq_emmt.core.seeds import generator
+from fairseq_emmt.core.pairs import generator
 from fairseq_emmt.core.task import Part, Task
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.checkpoints import record_of

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,6 +13,7 @@ from fairseq_emmt.formats.corpus import base_language
 from fairseq_emmt.formats.text import unescape
 from fairseq_emmt.paraphrase.words import Words, bare_words
 from fairseq_emmt.prepare.captions import caption_fault
+from fairseq_emmt.translate.spelling import word_list
 
 # What people and spreadsheets put in a cell that they leave empty, such as N/A or #NAME?.
 _PLACEHOLDERS = frozenset("na nan none null name value ref error same skip".split())
@@ -36,13 +37,6 @@ class Checker:
         self._words = words
 
     @cached_property
-    def _dictionary(self) -> Any:
-        from spellchecker import SpellChecker
-
-        lang = base_language(self._words.lang)
-        return SpellChecker(lang) if lang in SpellChecker.languages() else None
-
-    @cached_property
     def _vocabulary(self) -> set[str]:
         return {bare for word in self._words.vocabulary for bare in bare_words(word)}
 
@@ -62,7 +56,8 @@ class Checker:
 
     def _is_known(self, word: str) -> bool:
         # With no word list for the language, an unknown word proves nothing.
-        return self._dictionary is None or word in self._dictionary or word in self._vocabulary
+        known = word_list(base_language(self._words.lang))
+        return known is None or word in known or word in self._vocabulary
 
 
 class Sieve:

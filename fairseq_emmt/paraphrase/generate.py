@@ -11,12 +11,12 @@ from typing import Any
 from tabulate import tabulate
 from tqdm import tqdm
 
-from fairseq_emmt.core.bleu import bleu_metric
+from fairseq_emmt.core.bleu import bleu_metric, corpus_bleu_tokenizer
 from fairseq_emmt.core.device import best_device
+from fairseq_emmt.core.quiet import quiet_fairseq
 from fairseq_emmt.core.tokenizer import Tokenizer
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.meteor import MeteorProgram
-from fairseq_emmt.evaluate.quiet import quiet_fairseq
 from fairseq_emmt.experiment.recipes import recipe as find_recipe
 from fairseq_emmt.formats.collection import with_answers
 from fairseq_emmt.formats.corpus import Corpus
@@ -224,7 +224,7 @@ class _Writer:
         references = [entry.text(self._operation) for entry in entries]
         outputs = {"": self._rewrite(entries), "copy_": [entry.original for entry in entries]}
         corpus = self._found.corpus
-        bleu = bleu_metric(corpus.bleu_tokenizer(corpus.source_lang))
+        bleu = bleu_metric(corpus_bleu_tokenizer(corpus, corpus.source_lang))
         scores: dict[str, Any] = {
             f"{kind}bleu": bleu.corpus_score(texts, [references]).score for kind, texts in outputs.items()
         }

@@ -7,6 +7,7 @@ from typing import Any
 
 import regex
 
+from fairseq_emmt.core.bleu import corpus_bleu_tokenizer
 from fairseq_emmt.core.tokenizer import Tokenizer
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.text import squeeze, unescape
@@ -98,7 +99,7 @@ class Words:
 
     def split(self, text: str, nlp: Any) -> list[str]:
         """The words for spaCy's pipeline `nlp` to tag: the corpus's own, unless only spaCy can find them."""
-        spaced = self._language["tokenizer"] == "lossless" and self._corpus.bleu_tokenizer(self.lang) == "13a"
+        spaced = self._language["tokenizer"] == "lossless" and corpus_bleu_tokenizer(self._corpus, self.lang) == "13a"
         return self._corpus.split_words(text) if self.tokenized or spaced else [t.text for t in nlp.make_doc(text)]
 
 

@@ -1,6 +1,7 @@
 """What will be trained on a corpus: the options of fairseq-train, and the size of the model that they build."""
 
 import functools
+import logging
 from argparse import Namespace
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,8 +9,9 @@ from pathlib import Path
 import numpy as np
 
 from fairseq_emmt import register
+from fairseq_emmt.core.quiet import silenced
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.experiment.parsed import not_taken, parse, quietly_in
+from fairseq_emmt.experiment.parsed import not_taken, parse
 from fairseq_emmt.formats.corpus import Corpus, binary_prefix
 from fairseq_emmt.formats.exports import CHECKPOINT
 from fairseq_emmt.pipeline import sizing
@@ -76,7 +78,7 @@ def recipe_for(request: Request, corpus: Corpus, lengths: np.ndarray, pictured: 
 def _parsed(chosen: Options, own: Options, corpus: Path) -> tuple[Options, Namespace]:
     # Another optimiser, schedule or architecture lacks some of the options that were chosen.
     options = _QUIET | chosen.without(*not_taken(chosen | own, Path.cwd())) | own
-    with quietly_in(Path.cwd()):
+    with silenced(logging.INFO):
         return options, parse(train_arguments(corpus / "bin", options), training=True)
 
 

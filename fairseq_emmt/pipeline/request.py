@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from fairseq_emmt.core.quiet import silenced
 from fairseq_emmt.export.folder import glossary_terms, model_identity
 from fairseq_emmt.formats.exports import Export
 from fairseq_emmt.formats.files import hash_file, hash_value
@@ -132,12 +133,8 @@ class Request:
 
     def _pairs(self, split: str, read: Callable[..., list[Pair]] = read_pairs) -> list[Pair]:
         langs = [self.langs[UNTRANSLATED.index(split)]] * 2 if split in UNTRANSLATED else self.langs
-        disabled = logging.root.manager.disable
-        logging.disable(logging.WARNING)  # `prepare` reads them again, and warns then
-        try:
+        with silenced(logging.WARNING):  # `prepare` reads them again, and warns then
             return read(self.files[split], langs, self.columns or None)
-        finally:
-            logging.disable(disabled)
 
 
 def named_files(options: Options) -> list[str]:

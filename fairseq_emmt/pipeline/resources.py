@@ -62,8 +62,3 @@ def cpu_flops() -> float:
         torch.mm(matrix, matrix)
         products += 1
     return products * 2 * len(matrix) ** 3 / seconds
-
-
-def duration(seconds: float) -> str:
-    minutes = max(1, round(seconds / 60))
-    return f"{minutes} min" if minutes < 120 else f"{minutes / 60:,.1f} h"

@@ -10,7 +10,8 @@ from typing import Any, ClassVar
 
 from fairseq_emmt.formats.files import hash_value, write_lines
 from fairseq_emmt.pipeline.request import Request
-from fairseq_emmt.pipeline.resources import Needs, duration, refuse_shortage
+from fairseq_emmt.pipeline.resources import Needs, refuse_shortage
+from fairseq_emmt.training.logs import duration
 
 logger = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from fairseq_emmt.core.bleu import bleu_metric
+from fairseq_emmt.core.bleu import bleu_metric, corpus_bleu_tokenizer
 from fairseq_emmt.evaluate.score import Scorer
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.pipeline.export import ExportModel
@@ -39,7 +39,7 @@ class Score(Stage):
         return [work.key(self.model), self.pairs(work)]
 
     def check(self, work: Work) -> Needs:
-        bleu_metric(self.read.corpus(work).bleu_tokenizer(self.request.langs[1]))
+        bleu_metric(corpus_bleu_tokenizer(self.read.corpus(work), self.request.langs[1]))
         return Needs()
 
     def seconds(self, work: Work) -> float:

@@ -11,7 +11,7 @@ from PIL import Image
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.corpus import Corpus
-from fairseq_emmt.formats.entities import REPLACEMENTS, Box, Caption, EntitySet
+from fairseq_emmt.formats.entities import REPLACEMENTS, Box, Caption, EntitySet, shared_area
 from fairseq_emmt.formats.outputs import check_output, write_output
 from fairseq_emmt.formats.text import direction, unescape
 from fairseq_emmt.prepare.images import ImageFolder
@@ -117,7 +117,7 @@ def _place_tags(boxes: dict[int, Box], width: float, height: float) -> dict[int,
     A number touches its box from outside, where it covers no other number and as little of small boxes as it can.
     """
     pixels = {n: (box[0] * width, box[1] * height, box[2] * width, box[3] * height) for n, box in boxes.items()}
-    areas = {n: max(_overlap(box, box), 1) for n, box in pixels.items()}
+    areas = {n: max(shared_area(box, box), 1) for n, box in pixels.items()}
     places = [
         (across, down, *offset)
         for step in range(len(boxes) // 8 + 1)
@@ -135,15 +135,10 @@ def _place_tags(boxes: dict[int, Box], width: float, height: float) -> dict[int,
         return left, top, left + _TAG, top + _TAG
 
     def cost(tag: Box) -> float:
-        hidden = sum(_overlap(tag, box) / areas[n] for n, box in pixels.items() if areas[n] < 25 * _TAG**2)
-        return round(sum(_overlap(tag, other) for other in taken) + hidden, 3)
+        hidden = sum(shared_area(tag, box) / areas[n] for n, box in pixels.items() if areas[n] < 25 * _TAG**2)
+        return round(sum(shared_area(tag, other) for other in taken) + hidden, 3)
 
     for number in sorted(boxes, key=areas.__getitem__):
         _, _, tags[number] = min((cost(square(pixels[number], place)), n, place) for n, place in enumerate(places))
         taken.append(square(pixels[number], tags[number]))
     return tags
-
-
-def _overlap(first: Box, second: Box) -> float:
-    across, down = (min(first[n + 2], second[n + 2]) - max(first[n], second[n]) for n in (0, 1))
-    return max(across, 0) * max(down, 0)

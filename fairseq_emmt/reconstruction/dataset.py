@@ -9,8 +9,7 @@ import numpy as np
 import torch
 from fairseq.data import Dictionary, FairseqDataset, LanguagePairDataset, data_utils
 
-from fairseq_emmt.core.pairs import layout
-from fairseq_emmt.core.seeds import generator
+from fairseq_emmt.core.pairs import generator, layout
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.features import Features
 from fairseq_emmt.reconstruction.masking import KEPT, Masks

@@ -9,7 +9,7 @@ from typing import Any
 
 from fairseq.data import LanguagePairDataset
 
-from fairseq_emmt.core.seeds import generator
+from fairseq_emmt.core.pairs import generator
 from fairseq_emmt.core.sets import choose_set, feature_sets, named_sets, new_set_command
 from fairseq_emmt.core.task import Part, Task
 from fairseq_emmt.errors import InputError

@@ -62,6 +62,12 @@ def share_at(row: dict[str, Any], train: Options) -> float:
     return min(max(epochs / limits[0], updates / limits[1]), 1)
 
 
+def duration(seconds: float) -> str:
+    """For an estimate, which is never good to less than a minute."""
+    minutes = max(1, round(seconds / 60))
+    return f"{minutes} min" if minutes < 90 else f"{minutes // 60:,} h {minutes % 60} min"
+
+
 def epoch_tokens_in(line: str) -> int | None:
     """The target tokens of an epoch, if this line gives them."""
     match = re.search(r"\| an epoch has (\d+) target tokens", line)

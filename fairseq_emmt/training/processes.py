@@ -1,4 +1,4 @@
-"""Child processes that end when their parent does, even after `kill -9`."""
+"""The one way to start a child process of ours. It ends when its parent does, even after `kill -9`."""
 
 import logging
 import os
@@ -9,7 +9,7 @@ import sys
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, TypeVar
@@ -19,13 +19,6 @@ from fairseq_emmt.errors import InputError
 T = TypeVar("T")
 
 _CALL = "--call"
-
-
-def worker_environment(threads: int | str | None) -> dict[str, str]:
-    """With this process's search path in absolute form, so that a child finds the same code from any folder."""
-    path = os.pathsep.join(map(os.path.abspath, sys.path))
-    limits = dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(threads)) if threads else {}
-    return {**os.environ, "PYTHONPATH": path, **limits}
 
 
 def end_with(parent: int) -> None:
@@ -39,21 +32,42 @@ def end_with(parent: int) -> None:
     threading.Thread(target=watch, daemon=True).start()
 
 
+def start(
+    module: str, arguments: Sequence[object], threads: int | str | None, variables: Mapping[str, str], **options: Any
+) -> "subprocess.Popen[str]":
+    """`python -m MODULE`, with further environment `variables`, and `options` of `Popen`."""
+    environment = {**os.environ, "PYTHONWARNINGS": "ignore", "PYTHONUTF8": "1", **variables}
+    # In absolute form, so that the child finds the same code from any folder.
+    environment["PYTHONPATH"] = os.pathsep.join(map(os.path.abspath, sys.path))
+    if threads:
+        environment |= dict.fromkeys(["OMP_NUM_THREADS", "MKL_NUM_THREADS"], str(threads))
+    command = [sys.executable, "-u", "-m", __name__, str(os.getpid()), module, *map(str, arguments)]
+    options = {"stdin": subprocess.DEVNULL, **options}
+    return subprocess.Popen(command, env=environment, encoding="utf-8", errors="replace", **options)
+
+
 @contextmanager
 def child(
-    module: str, arguments: Sequence[str], threads: int | None = None, *, piped: bool = True
+    module: str,
+    arguments: Sequence[object],
+    threads: int | None = None,
+    variables: Mapping[str, str] | None = None,
+    **options: Any,
 ) -> Iterator["subprocess.Popen[str]"]:
-    """`python -m MODULE`, for as long as the block lasts. If `piped`, its `stdout` has all that it prints, at once."""
-    environment = {**worker_environment(threads), "PYTHONWARNINGS": "ignore", "PYTHONUTF8": "1"}
-    command = [sys.executable, "-u", "-m", __name__, str(os.getpid()), module, *arguments]
-    streams: dict[str, Any] = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT} if piped else {}
-    with subprocess.Popen(
-        command, env=environment, stdin=subprocess.DEVNULL, encoding="utf-8", errors="replace", **streams
-    ) as process:
+    """As `start`, for as long as the block lasts. By default its `stdout` has all that it prints, at once."""
+    options = {"stdout": subprocess.PIPE, "stderr": subprocess.STDOUT, **options}
+    with start(module, arguments, threads, variables or {}, **options) as process:
         try:
             yield process
         finally:
             process.kill()
+
+
+def wait_for_peak_memory(process: "subprocess.Popen[str]") -> int:
+    """In bytes, and of this child alone. It sets `returncode`, as `wait` does."""
+    _, status, usage = os.wait4(process.pid, 0)
+    process.returncode = os.waitstatus_to_exitcode(status)
+    return usage.ru_maxrss * (1 if sys.platform == "darwin" else 1024)
 
 
 def in_child(call: Callable[[], T]) -> T:
@@ -63,7 +77,7 @@ def in_child(call: Callable[[], T]) -> T:
     """
     with tempfile.TemporaryDirectory() as folder:
         (path := Path(folder, "call")).write_bytes(pickle.dumps((call, logging.getLogger("fairseq_emmt").level)))
-        with child(_CALL, [str(path)], piped=False) as process:
+        with child(_CALL, [path], stdout=None, stderr=None) as process:
             if status := process.wait():
                 raise ChildProcessError(f"a step's process ended with status {status}")
         result, error = pickle.loads(path.read_bytes())

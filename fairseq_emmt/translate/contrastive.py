@@ -1,15 +1,33 @@
-"""A trained model on contrastive pairs in the layout of CoMMuTE (Futeral et al. 2023)."""
+"""Contrastive pairs, as in CoMMuTE (Futeral et al. 2023): is the right translation the likelier one?"""
 
+from collections.abc import Sequence
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 from tqdm import tqdm
 
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.evaluate.contrastive import Contrastive
+from fairseq_emmt.evaluate.hypotheses import read_numbers
 from fairseq_emmt.formats.text import read_lines, squeeze
 from fairseq_emmt.translate.models import is_public
 from fairseq_emmt.translate.translator import Translator
+
+
+@dataclass(frozen=True)
+class Contrastive:
+    """`accuracy` is the percentage of items whose correct translation has the strictly lower perplexity."""
+
+    accuracy: float
+    items: int
+    right: int
+    ties: int
+
+    @classmethod
+    def of(cls, correct: Sequence[float], incorrect: Sequence[float]) -> "Contrastive":
+        pairs = list(zip(correct, incorrect, strict=True))
+        right = sum(good < bad for good, bad in pairs)
+        return cls(100 * right / len(pairs), len(pairs), right, sum(good == bad for good, bad in pairs))
 
 
 def contrastive_of_model(
@@ -67,3 +85,8 @@ def _read_sentences(path: Path) -> list[str]:
     if not lines or "" in lines:
         raise InputError.at(path, lines.index("") + 1 if lines else 1, "no sentence")
     return lines
+
+
+def contrastive_of_perplexities(correct: Path | str, incorrect: Path | str) -> Contrastive:
+    """From two files of one perplexity a line, as any model may have written them."""
+    return Contrastive.of(*read_numbers([correct, incorrect], "give one perplexity a line"))

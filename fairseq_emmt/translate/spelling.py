@@ -14,7 +14,8 @@ _MAX_GAPS = 2  # in one word
 
 
 @cache
-def _dictionary(language: str) -> Any:
+def word_list(language: str) -> Any:
+    """The words of a language with their counts; None where there is no list."""
     from spellchecker import SpellChecker
 
     return SpellChecker(language).word_frequency if language in SpellChecker.languages() else None
@@ -64,7 +65,7 @@ class Spelling:
 
     @property
     def _dictionary(self) -> Any:
-        return _dictionary(self._language)
+        return word_list(self._language)
 
     @cached_property
     def _missing(self) -> list[str]:

@@ -6,9 +6,9 @@ import sentencepiece
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from fairseq_emmt.core.bleu import bleu_tokenizer, guess_bleu_tokenizer
 from fairseq_emmt.core.tokenizer import Tokenizer, normalize
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.formats.corpus import bleu_tokenizer, guess_bleu_tokenizer
 from fairseq_emmt.prepare.binarize import Vocabulary
 
 LOSSLESS = {"tokenizer": "lossless", "lowercase": False, "subwords": "sentencepiece"}

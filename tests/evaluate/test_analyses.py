@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.awareness import awareness_of_outputs, awareness_of_scores, awareness_test
-from fairseq_emmt.evaluate.contrastive import Contrastive
 from fairseq_emmt.evaluate.entity_accuracy import entity_accuracy
 from fairseq_emmt.evaluate.masking import Masked, mask_corpus
 from fairseq_emmt.formats.corpus import Corpus
@@ -21,7 +20,7 @@ from fairseq_emmt.formats.entities import EntitySet
 from fairseq_emmt.formats.features import Features, other_images
 from fairseq_emmt.formats.files import write_lines
 from fairseq_emmt.prepare.text import prepare
-from fairseq_emmt.translate.contrastive import contrastive_of_model
+from fairseq_emmt.translate.contrastive import Contrastive, contrastive_of_model
 from fairseq_emmt.translate.translator import Translator
 
 from commands import refused, run

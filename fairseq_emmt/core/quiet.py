@@ -1,10 +1,11 @@
-"""fairseq's log, kept out of a command's results."""
+"""Keeping logs out of a command's results."""
 
 import logging
 import sys
 import warnings
 from collections.abc import Iterator
-from contextlib import contextmanager, redirect_stdout
+from contextlib import chdir, contextmanager, nullcontext, redirect_stdout
+from pathlib import Path
 
 
 @contextmanager
@@ -22,3 +23,15 @@ def quiet_fairseq() -> Iterator[None]:
     finally:
         for logger, level in zip(loggers, levels, strict=True):
             logger.setLevel(level)
+
+
+@contextmanager
+def silenced(level: int, folder: Path | None = None) -> Iterator[None]:
+    """Nothing at or below `level` is logged. Meanwhile, relative paths start at `folder`."""
+    disabled = logging.root.manager.disable
+    logging.disable(level)
+    try:
+        with chdir(folder) if folder else nullcontext():
+            yield
+    finally:
+        logging.disable(disabled)
