@@ -16,6 +16,8 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from spare import keep_a_spare
+
 ENTRY_POINTS = {
     "emmt": ("fairseq_emmt.cli.main", "main"),
     "fairseq-preprocess": ("fairseq_cli.preprocess", "cli_main"),
@@ -59,16 +61,32 @@ def _child(argv, cwd, scratch, before):
     for descriptor, name in enumerate(("in", "out", "err")):
         os.dup2(os.open(scratch / name, os.O_RDWR | os.O_APPEND), descriptor)
     sys.stdin, sys.argv = os.fdopen(0, encoding="utf-8"), argv
+    if argv[0] == "emmt" and {"train", "generate", "bench"} & set(argv[1:3]):
+        keep_a_spare(_status_of)
+    if argv[0] == "emmt":
+        # As in a fresh process, where fairseq is not there yet, and each command has to register the plugin itself.
+        fairseq = sys.modules.pop("fairseq")
+        importlib.import_module("fairseq_emmt")
+        sys.modules["fairseq"] = fairseq
     if before is not None:
         before()
     module, function = ENTRY_POINTS[argv[0]]
+    sys.exit(_status_of(lambda: getattr(importlib.import_module(module), function)()))
+
+
+def _status_of(main):
+    """What the interpreter does around a program."""
     try:
-        status = getattr(importlib.import_module(module), function)()
+        status = main()
+    except SystemExit as error:
+        status = error.code
     except Exception:
         sys.excepthook(*sys.exc_info())
         status = 1
+    if isinstance(status, str):
+        print(status, file=sys.stderr)
     atexit._run_exitfuncs()  # a forked process skips them, and TensorBoard flushes there
-    sys.exit(status)
+    return 1 if isinstance(status, str) else status or 0
 
 
 def attempt(command, *arguments, cwd=".", stdin="", before=None):

@@ -5,8 +5,8 @@ import copy
 import functools
 import gc
 import importlib
-import inspect
 import sys
+import weakref
 
 LIBRARIES = (
     "pytest fairseq fairseq_cli torch._dynamo torchvision spacy sacremoses sacrebleu sentencepiece jinja2 "
@@ -36,21 +36,38 @@ def keep_language_identifier():
     LanguageIdentifier.from_model_file(MODEL_FILE, norm_probs=True)
 
 
-def teach_hydra_s_parser():
-    """Every command hands it some 280 overrides, nearly all of them fairseq's defaults."""
+def keep_word_lists():
+    """Likewise."""
+    import spellchecker
+
+    stock, spellchecker.SpellChecker = spellchecker.SpellChecker, functools.cache(spellchecker.SpellChecker)
+    spellchecker.SpellChecker.languages = stock.languages
+    for language in ("en", "de"):
+        spellchecker.SpellChecker(language)
+
+
+def prepare_hydra():
+    """Every command hands its parser some 280 overrides, nearly all of them fairseq's defaults.
+
+    It also asks who called it, which is always fairseq, and `inspect` then maps every loaded module to its file.
+    """
+    import fairseq.dataclass.utils
     from fairseq import options
-    from fairseq.dataclass.utils import override_module_args
     from hydra.core.override_parser.overrides_parser import OverridesParser
 
     parse = functools.cache(functools.partial(OverridesParser.parse_rule, OverridesParser.create()))
     OverridesParser.parse_rule = lambda _, text, rule: copy.deepcopy(parse(text, rule))
+    caller = fairseq.dataclass.utils.__file__, fairseq.dataclass.utils.__name__
+    sys.modules["hydra.experimental.initialize"].detect_calling_file_or_module_from_stack_frame = lambda _: caller
     args = options.parse_args_and_arch(options.get_training_parser(), ["data", "--arch", "transformer"])
-    OverridesParser.create().parse_overrides(override_module_args(args)[0])
+    fairseq.dataclass.utils.convert_namespace_to_omegaconf(args)
 
 
 keep_spacy_pipelines()
 keep_language_identifier()
-teach_hydra_s_parser()
-inspect.stack()  # hydra calls this, which first maps every loaded module to its file
+keep_word_lists()
+prepare_hydra()
+for finalizer in weakref.finalize._registry:  # torch's, which would undo all its registrations at each fork's end
+    finalizer.atexit = False
 sys.dont_write_bytecode = False  # or each fork would compile the plugin again
 gc.freeze()  # in a fork, collecting all this would only copy its pages

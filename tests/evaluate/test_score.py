@@ -152,7 +152,8 @@ def test_logs_of_different_lines_are_not_compared(tmp_path):
     assert "same sentences" in refused(f"emmt score 0 --baseline 1 --ref {REFERENCE} --subset", cwd=tmp_path)
 
 
-def test_wmt18_outputs_get_their_known_scores():
+def test_wmt18_outputs_get_their_known_scores(monkeypatch):
+    monkeypatch.setattr("fairseq_emmt.evaluate.score.MAX_TER_PAIRS", 0)  # TER is slow, and only their BLEU is known
     outputs = real_data("system_outputs") / "wmt18_test2018"
     reference = real_data("multi30k") / "data/task1/tok/test_2018_flickr.lc.norm.tok.de"
     known = dict(line.split("\t") for line in lines(outputs / "computed_bleu.tsv")[1:])
