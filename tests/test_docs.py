@@ -49,7 +49,7 @@ def test_every_link_leads_to_a_page_and_its_heading():
     for page, text in PAGES.items():
         for name, anchor in re.findall(r"\]\((?!https:)([^)#]*)#?([^)]*)\)", text):
             target = (page.parent / name).resolve() if name else page
-            assert target.exists(), f"{page.name} links to {name}"
+            assert target.exists() and not (name and target == page), f"{page.name} links to {name}"
             headings = re.findall(r"^#+ (.+)", PAGES.get(target, ""), re.MULTILINE)
             anchors = [re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings]
             assert anchor in ["", *anchors], f"{page.name} links to {name}#{anchor}"
