@@ -31,6 +31,7 @@ def apply() -> None:
     _wrap(checkpoint_utils, "verify_checkpoint_directory", training.lock_save_dir)
     _wrap(Trainer, "begin_epoch", training.keep_last_epoch)
     _wrap(Trainer, "get_train_iterator", training.tell_epoch_length)
+    _wrap(Trainer, "get_train_iterator", training.stop_last_loader)
     _wrap(Trainer, "train_step", training.skip_no_batch)
     _wrap(distributed_fairseq_model, "DistributedDataParallel", training.with_idle_parts)
     _wrap(AMPOptimizer, "step", training.step_once_unscaled)

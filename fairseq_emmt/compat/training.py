@@ -58,6 +58,17 @@ def tell_epoch_length(stock: Callable[..., Any], trainer: Any, *args: Any, **kwa
     return batches
 
 
+def stop_last_loader(stock: Callable[..., Any], trainer: Any, *args: Any, **kwargs: Any) -> Any:
+    """Where each epoch has a new loader, fairseq leaves the last one's workers to the garbage collector.
+
+    That closes their queues first, so each worker misses its signal to stop, and training waits five seconds for it.
+    """
+    last, trainer.batches = getattr(trainer, "batches", None), stock(trainer, *args, **kwargs)
+    if last is not trainer.batches and (loader := getattr(last, "dataloader", None)) is not None:
+        loader._iterator = None  # its only reference, so the workers stop now
+    return trainer.batches
+
+
 def skip_no_batch(stock: Callable[..., Any], trainer: Any, samples: Any, raise_oom: bool = False) -> Any:
     """fairseq passes over a batch that runs out of memory, and so may never learn from the longest sentences."""
     try:

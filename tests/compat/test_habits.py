@@ -2,6 +2,7 @@
 
 import fcntl
 import io
+import multiprocessing
 import os
 import zipfile
 
@@ -110,3 +111,12 @@ def test_bleu_meters_load_whichever_numpy_saved_them(tmp_path, module):
             assert not name.endswith("data.pkl") or module.encode() in content
     state = load_checkpoint(tmp_path / "a.pt")
     assert state["counts"].tolist() == [0, 1, 2, 3] and state["length"] == 7
+
+
+def test_the_last_epoch_s_loader_has_stopped_its_worker_when_the_next_epoch_starts(build):
+    trainer, others = build(extra="--num-workers 1"), set(multiprocessing.active_children())
+    assert list(trainer.get_train_iterator(1).next_epoch_itr())
+    (worker,) = set(multiprocessing.active_children()) - others
+    trainer.get_train_iterator(2)
+    worker.join(20)
+    assert worker.exitcode == 0  # and so it was not killed either

@@ -92,7 +92,8 @@ def test_captions_with_an_object_take_turns_and_no_other_is_rebuilt(build, toy):
 
 def test_batches_depend_on_seed_and_epoch_alone(build):
     def order(options, number):
-        batches = epoch(build(extra=f"--filler rw {options}"), number)
+        batches = epoch(trainer := build(extra=f"--filler rw {options}"), number)
+        trainer.get_train_iterator(number + 1)  # which stops any worker
         return [batch["net_input"]["src_tokens"].tolist() for batch in batches]
 
     assert order("--seed 1", 2) == order("--seed 1 --num-workers 1", 2) != order("--seed 2", 1)
