@@ -95,7 +95,7 @@ def test_the_readme_s_scores_are_those_of_test2016():
 def test_the_gains_that_three_seeds_can_detect_follow_from_the_published_runs():
     runs, rng = Runs.open(ROOT / "results/emmt"), np.random.RandomState(0)
     section = PAGES[ROOT / "docs/results.md"].partition("### What three seeds can detect")[2].partition("##")[0]
-    paired = stats.norm.isf(0.025 / 7) + stats.norm.ppf(0.8)
+    paired = stats.norm.isf(0.025 / (len(runs.plan.systems) - 1)) + stats.norm.ppf(0.8)
     t_test = optimize.brentq(lambda size: stats.nct.sf(stats.t.isf(0.025, 4), 4, size * 1.5**0.5) - 0.8, 1, 5)
     assert f"{paired:.2f} deviations" in section and f"{t_test:.2f} deviations" in section and len(rows(section)) == 4
     for split, *shown in rows(section)[1:]:

@@ -30,11 +30,11 @@ RUNS = {
     "table4_ablations": 75,
     "table5_reconstruction": 72,
     "entity_accuracy": 75,
-    "multi30k_emmt": 24,
-    "multi30k_lstm": 2,
+    "multi30k_emmt": 27,
+    "multi30k_lstm": 7,
     "multi30k_ingredients": 10,
     "multi30k_best": 7,
-    "multi30k_paraphrases": 18,
+    "multi30k_paraphrases": 19,
 }
 
 
