@@ -30,7 +30,7 @@ RUNS = {
     "table4_ablations": 75,
     "table5_reconstruction": 72,
     "entity_accuracy": 75,
-    "multi30k_emmt": 27,
+    "multi30k_emmt": 33,
     "multi30k_lstm": 7,
     "multi30k_ingredients": 10,
     "multi30k_best": 7,
