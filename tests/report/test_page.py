@@ -122,5 +122,5 @@ def test_the_page_shows_the_runs_and_their_sentences(runs, toy, tmp_path):
         render(ROOT / "results/emmt", output=tmp_path / "report.html", sets=["rebuilt"], metrics=["bleu"])
         page.reload()
         assert "not a test set" in scores.inner_text() and "Test set" not in page.inner_text("#sets")
-        assert scores.locator("table").last.locator("tbody th").all_inner_texts() == ["word T"]
-        assert scores.locator(".terms b").all_inner_texts() == ["SR", "SS", "T", "ro", "mlm"]
+        assert scores.locator("table").last.locator("tbody th").all_inner_texts() == ["word T", "phrase T"]
+        assert scores.locator(".terms b").all_inner_texts() == ["SR", "SS", "T", "ro", "rw", "mlm"]
