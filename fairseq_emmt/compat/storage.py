@@ -2,7 +2,6 @@
 
 import argparse
 import pickle
-import shutil
 import zipfile
 from collections.abc import Callable
 from pathlib import Path
@@ -12,7 +11,7 @@ import numpy as np
 import torch
 
 from fairseq_emmt.errors import InputError
-from fairseq_emmt.formats.files import atomic_write
+from fairseq_emmt.formats.files import atomic_write, copy_file
 
 
 def allow_checkpoint_classes() -> None:
@@ -45,8 +44,7 @@ def copy_atomically(stock: Callable[..., bool], src_path: str, dst_path: str, ov
     """`checkpoint_last.pt` is a copy, so a kill could cut short the very file that a resume reads."""
     if "://" in f"{src_path}{dst_path}":
         return stock(src_path, dst_path, overwrite)
-    with open(src_path, "rb") as source, atomic_write(Path(dst_path)) as target:
-        shutil.copyfileobj(source, target)
+    copy_file(src_path, dst_path)
     return True
 
 

@@ -25,7 +25,7 @@ class BoxAccuracy:
 
 def iou(first: Box, second: Box) -> float:
     shared = shared_area(first, second)
-    return shared and shared / (shared_area(first, first) + shared_area(second, second) - shared)
+    return shared / (shared_area(first, first) + shared_area(second, second) - shared) if shared else 0.0
 
 
 def union(boxes: Sequence[Box]) -> Box:

@@ -79,9 +79,9 @@ class Local:
         return Handle("the CPU", lambda: process.exitcode, stop)
 
     def _spawn(self, job: Job, gpus: list[str]) -> Handle:
-        variables = {"PYTHONWARNINGS": "ignore::FutureWarning"} | (
-            {"CUDA_VISIBLE_DEVICES": ",".join(gpus)} if gpus else {}
-        )
+        variables = {"PYTHONWARNINGS": "ignore::FutureWarning"}
+        if gpus:
+            variables["CUDA_VISIBLE_DEVICES"] = ",".join(gpus)
         with tempfile.TemporaryFile() as request:
             pickle.dump(job, request)
             request.seek(0)

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -37,6 +37,10 @@ class Checker:
         self._words = words
 
     @cached_property
+    def _dictionary(self) -> Any:
+        return word_list(base_language(self._words.lang))
+
+    @cached_property
     def _vocabulary(self) -> set[str]:
         return {bare for word in self._words.vocabulary for bare in bare_words(word)}
 
@@ -56,8 +60,7 @@ class Checker:
 
     def _is_known(self, word: str) -> bool:
         # With no word list for the language, an unknown word proves nothing.
-        known = word_list(base_language(self._words.lang))
-        return known is None or word in known or word in self._vocabulary
+        return self._dictionary is None or word in self._dictionary or word in self._vocabulary
 
 
 class Sieve:
