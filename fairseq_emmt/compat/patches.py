@@ -19,7 +19,7 @@ from fairseq_emmt.compat import configs, refusals, resume, storage, training
 
 @functools.cache
 def apply() -> None:
-    configs.copy_nodes_without_parents()
+    configs.speed_up()
     storage.allow_checkpoint_classes()
     _wrap(checkpoint_utils, "load_checkpoint_to_cpu", storage.load_or_explain)
     _wrap(checkpoint_utils, "torch_persistent_save", storage.save_atomically)
