@@ -1,4 +1,5 @@
 import functools
+import gc
 import os
 import pickle
 import shlex
@@ -13,6 +14,7 @@ os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PAT
 import pytest
 from hypothesis import settings
 
+gc.set_threshold(50_000)  # a full collection walks all that torch, fairseq and spaCy have imported
 pytest.register_assert_rewrite("commands", "fake_gpu", "toys")
 settings.register_profile("quick", derandomize=True, max_examples=60, deadline=None, database=None)
 settings.load_profile("quick")
@@ -100,9 +102,11 @@ def build(toy):
     """A function from fairseq-train options to fairseq's own trainer, in this process."""
     import fairseq_emmt
 
+    from quick_hydra import quicken_hydra
     from toys import train_command
 
     fairseq_emmt.register()
+    quicken_hydra()
     from fairseq import options, tasks, utils
     from fairseq.dataclass.utils import convert_namespace_to_omegaconf
     from fairseq.trainer import Trainer

@@ -133,6 +133,6 @@ def test_the_published_translations_have_their_published_scores(folder, split):
     references = lines(real_data("multi30k") / "data/task1/tok" / name)
     scored = [run for run in runs if run.scores(split)]
     assert scored
+    bleu = sacrebleu.BLEU(tokenize="none", force=True, references=[references])
     for run in scored:
-        score = sacrebleu.corpus_bleu(run.hypotheses(split), [references], tokenize="none", force=True).score
-        assert score == pytest.approx(run.scores(split).values["bleu"])
+        assert bleu.corpus_score(run.hypotheses(split), None).score == pytest.approx(run.scores(split).values["bleu"])

@@ -1,13 +1,15 @@
 """What the server of `commands.py` does once, so that no forked command has to. It never imports the plugin."""
 
 import contextlib
-import copy
 import functools
 import gc
 import importlib
 import sys
 import weakref
 
+from quick_hydra import quicken_hydra
+
+gc.set_threshold(50_000)  # as in conftest.py
 LIBRARIES = (
     "pytest fairseq fairseq_cli torch._dynamo torchvision spacy sacremoses sacrebleu sentencepiece jinja2 "
     "huggingface_hub.hf_api safetensors.torch tensorboardX scipy.stats timm langcodes "
@@ -46,27 +48,10 @@ def keep_word_lists():
         spellchecker.SpellChecker(language)
 
 
-def prepare_hydra():
-    """Every command hands its parser some 280 overrides, nearly all of them fairseq's defaults.
-
-    It also asks who called it, which is always fairseq, and `inspect` then maps every loaded module to its file.
-    """
-    import fairseq.dataclass.utils
-    from fairseq import options
-    from hydra.core.override_parser.overrides_parser import OverridesParser
-
-    parse = functools.cache(functools.partial(OverridesParser.parse_rule, OverridesParser.create()))
-    OverridesParser.parse_rule = lambda _, text, rule: copy.deepcopy(parse(text, rule))
-    caller = fairseq.dataclass.utils.__file__, fairseq.dataclass.utils.__name__
-    sys.modules["hydra.experimental.initialize"].detect_calling_file_or_module_from_stack_frame = lambda _: caller
-    args = options.parse_args_and_arch(options.get_training_parser(), ["data", "--arch", "transformer"])
-    fairseq.dataclass.utils.convert_namespace_to_omegaconf(args)
-
-
 keep_spacy_pipelines()
 keep_language_identifier()
 keep_word_lists()
-prepare_hydra()
+quicken_hydra()
 for finalizer in weakref.finalize._registry:  # torch's, which would undo all its registrations at each fork's end
     finalizer.atexit = False
 sys.dont_write_bytecode = False  # or each fork would compile the plugin again

@@ -8,7 +8,6 @@ It also searches every value that is read for references, and fairseq's trainer 
 
 import copy
 from collections import defaultdict
-from dataclasses import replace
 from typing import Any
 
 import omegaconf
@@ -37,14 +36,16 @@ def _read(config: DictConfig, key: Any, default_value: Any) -> Any:
 
 def _copy_node(node: Any, memo: dict[int, Any]) -> Any:
     new = memo[id(node)] = object.__new__(type(node))
+    fields = vars(new)
     for name, value in vars(node).items():
         if name == "_parent":
-            vars(new)[name] = memo.get(id(value), value)  # one that is being copied too is in the memo already
+            fields[name] = memo.get(id(value), value)  # one that is being copied too is in the memo already
         elif name == "_metadata" and not value.resolver_cache:
             # Its other fields are types and plain values, over which deepcopy would spend most of its time.
-            vars(new)[name] = replace(value, flags=dict(value.flags), resolver_cache=defaultdict(dict))
+            fields[name] = object.__new__(type(value))
+            vars(fields[name]).update(vars(value), flags=dict(value.flags), resolver_cache=defaultdict(dict))
         else:
-            vars(new)[name] = copy.deepcopy(value, memo)
+            fields[name] = copy.deepcopy(value, memo)
     if not isinstance(new, ValueNode):
         new._re_parent()
     return new

@@ -16,9 +16,8 @@ from toys import generate_command, stamps, train_command
 
 SCHEDULE = "--max-epoch 3 --lr-scheduler linear_epochs --warmup-updates 5 --save-interval-updates 7"
 RUNS = {
-    "transformer": ("transformer", f"{SCHEDULE} --translation-ratio 0.6"),
     "lstm": ("lstm", f"{SCHEDULE} --filler rw --scheme SS --num-workers 1"),
-    "muon": ("transformer", f"{SCHEDULE} --optimizer muon --weight-decay 0.1 --rdrop-alpha 1"),
+    "muon": ("transformer", f"{SCHEDULE} --translation-ratio 0.6 --optimizer muon --weight-decay 0.1 --rdrop-alpha 1"),
     # Maximising the loss makes every epoch after the first a worse one.
     "patience": ("transformer", "--patience 3 --maximize-best-checkpoint-metric --lr-scheduler reduce_lr_on_plateau"),
 }
