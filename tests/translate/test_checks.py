@@ -2,6 +2,8 @@
 
 import pytest
 
+from fairseq_emmt.translate.checks import is_strange
+from fairseq_emmt.translate.protectors.exact import Names
 from fairseq_emmt.translate.requests import Request
 from fairseq_emmt.translate.search import Hypothesis
 from fairseq_emmt.translate.spelling import Spelling
@@ -65,6 +67,7 @@ def test_two_letters_that_tuning_added_are_not_mixed_up():
         ("A green wool sweater.", "Ein grüner Wolle sweater.", ("untranslated",)),
         ("The hat is orange.", "Der Hut ist orange.", ()),
         ("Jeans", "Jeans", ()),
+        ("A man in Sweater Town.", "Ein Herr in Sweater Town.", ()),
         ("Dog", "Ein Hund rennt im Park", ("length",)),
         ("A dog runs along the beach with a ball.", "Ein Hund.", ("length",)),
         ("A dog runs.", "", ("length",)),
@@ -74,6 +77,33 @@ def test_two_letters_that_tuning_added_are_not_mixed_up():
 )
 def test_what_is_flagged(source, output, flags):
     assert scripted(lambda _: output)(source).flags == flags
+
+
+def pieces(text):
+    """As a model that knows a few words whole, and spells the others."""
+    return sum(1 if word in "brown dogs chase sheep Paris".split() else len(word) for word in text.split())
+
+
+@pytest.mark.parametrize(
+    ("source", "strange"),
+    [
+        ("brown dogs chase sheep", False),
+        ("BROWN DOGS CHASE SHEEP", False),
+        ("brown dogs chase zebus", False),
+        ("an ox or an elk chase sheep", False),
+        ("quokkas chase zebus", True),
+    ],
+)
+def test_a_sentence_is_strange_if_many_of_its_long_words_are_spelt(source, strange):
+    assert is_strange(source, pieces) == strange
+
+
+@pytest.mark.parametrize(
+    ("source", "names"),
+    [("Dogs chase Marie Curie in Paris.", ["Marie Curie"]), ("Black Jacket For Women", []), ("A dog. Zebus run.", [])],
+)
+def test_a_name_is_kept_if_it_is_inside_a_plain_sentence_and_the_model_lacks_it(source, names):
+    assert [source[span.start : span.end] for span in Names("en", pieces).find(source)] == names
 
 
 def test_a_repeated_sentence_is_searched_once_and_a_bad_text_costs_no_other():

@@ -44,6 +44,7 @@ def test_terms_are_found_whole_in_any_case_and_number_and_the_longest_first(text
         ("A leather jacket", {"A leather jacket": "Eine Lederjacke"}, "Eine Lederjacke"),
         ("Two bags", {"Two bags": "Zwei Säcke", "Two Umhängetasches": "Zwei Umhängetaschen"}, "Zwei Umhängetaschen"),
         ("A hat", {"A hat": "Eine Hütte", "A Hut": "Eine Hütte", "A X1": "Ein X1"}, "Ein Hut"),
+        ("A hat", {"A hat": "Eine Obhut", "A Hut": "Ein Hut"}, "Ein Hut"),
         ("A BAG", {"A bag": "Ein Sack", "A Umhängetasche": "Eine Umhängetasche"}, "EINE UMHÄNGETASCHE"),
         (
             "We like Red Fox.",

@@ -3,9 +3,13 @@
 from decimal import Decimal
 
 import pytest
+import regex
+from babel import Locale
 from babel.numbers import format_decimal
 from hypothesis import given
 from hypothesis import strategies as st
+
+from fairseq_emmt.translate.protectors.quantities import Quantities
 
 from scripted import scripted
 
@@ -19,11 +23,15 @@ from scripted import scripted
         ("It opens from 3 to 5 pm.", "Es öffnet von 15 bis 17 Uhr."),
         ("It opens from 3 to 5 pm.", "Es öffnet von 3 bis 5 Uhr nachmittags."),
         ("It opens from 9-5 pm.", "Es öffnet von 9 bis 17 Uhr."),
+        ("It opens at 5:30.", "Es öffnet um 17:30 Uhr."),
+        ("It opens at 17:30.", "Es öffnet abends um 5:30 Uhr."),
         ("It opens at 12 am.", "Es öffnet um 0 Uhr."),
         ("About 1,500 people came.", "Etwa 1500 Leute kamen."),
         ("About 1,500.50 people came.", "Etwa 1 500,5 Leute kamen."),
         ("A table with 4 legs and 4 chairs.", "Ein Tisch mit vier Beinen und 4 Stühlen."),
         ("A 3-year-old comes 5th in the 1980s.", "Ein Dreijähriger wird in den 1980ern Fünfter."),
+        ("A 3-legged dog runs.", "Ein dreibeiniger Hund rennt."),
+        ("The trip takes 3 days.", "Die Reise ist dreitägig."),
         ("Two dogs run.", "2 Hunde rennen."),
         ("A wall is 30 feet high.", "Eine 30-Fuß-Mauer steht."),
         ("The bag weighs 2kg.", "Die Tasche wiegt zwei Kilogramm."),
@@ -52,7 +60,10 @@ def test_a_right_rewriting_stands(source, output):
         ("9 am", "9 Uhr abends", "09:00"),
         ("12 pm", "0 Uhr", "12:00"),
         ("9:30 pm", "21 Uhr", "21:30"),
+        ("17:30", "5:30 Uhr", "17:30"),
         ("1,500", "1,500", "1.500"),
+        ("2.5", "zwei", "2,5"),
+        ("3", "dreizehn", "3"),
         ("1.500", "1.500", "1,500"),
         ("1873", "1.873", "1873"),
         ("12", "112", "12"),
@@ -64,6 +75,8 @@ def test_a_right_rewriting_stands(source, output):
         ("2 hours", "2 Minuten", "2 Stunden"),
         ("9" * 40 + " m", "9 m", "9" * 40 + " m"),
         ("5 m", "5 Minuten", "5 m"),
+        ("2 KG", "2 Pfund", "2 KG"),
+        ("30-foot", "30-Meter", "30 Fuß"),
         ("70 °F", "70 °C", "70 °F"),
         ('13"', "13 cm", '13"'),
         ("1 1/2 inches", "11/2 Zoll", "1 1/2 Zoll"),
@@ -75,6 +88,8 @@ def test_a_right_rewriting_stands(source, output):
         ("6-12", "12-6", "6-12"),
         ("10x20 cm", "10 cm", "10x20 cm"),
         ("12/25/2024", "12/25/2024", "25.12.2024"),
+        ("12/25/24", "12/25/24", "25.12.2024"),
+        ("12/25/99", "12/25/99", "25.12.1999"),
         ("2024-03-05", "2024-05-03", "2024-03-05"),
         ("June 5th", "5. Juli", "5. Juni"),
     ],
@@ -126,12 +141,21 @@ def test_a_date_that_reads_in_two_ways_needs_a_region(lang, expected, flags):
         (("deu_Latn", "eng_Latn"), "Es kostet 1.500,50 €.", "It costs 1.500,50 €.", "It costs €1,500.50."),
         (("en", "fr"), "It costs 1,500.50 at 5:30 pm.", "Il vaut 1,500.50 a 17h30.", "Il vaut 1\u202f500,50 a 17h30."),
         (("en", "de_CH"), "It has 1,500.5 parts.", "Es hat 1'500.5 Teile.", None),
+        (("de_CH", "en"), "Es hat 1'500 oder 2’500 Teile.", "It has 1,500 or 2,500 parts.", None),
+        (("en", "en_GB"), "She is 1st.", "It was her 1st win.", None),
+        (("en", "hi"), "5 million", "5", "5,000,000"),  # Hindi counts in lakhs and crores
         (("en", "xx"), "It has 1,500.5 parts.", "Ma 1,500.5 pu lo.", None),
     ],
 )
 def test_other_languages_have_their_own_notation(langs, source, output, expected):
     result = scripted(lambda text: output, langs)(source)
     assert (result.translation, result.flags) == (expected or output, ())
+
+
+@pytest.mark.parametrize(("source", "accepted"), [("3月", True), ("3匹", False), ("13月", False)])
+def test_a_numbered_month_may_become_its_name(source, accepted):
+    (span,) = Quantities(Locale("ja"), Locale("en")).find(source)
+    assert bool(regex.search(span.accepts(), "in March")) == accepted
 
 
 @given(st.integers(0, 10**9), st.integers(0, 2), st.permutations(["en", "de", "fr", "pt", "ru", "ja"]))
