@@ -378,6 +378,7 @@ def test_locales_that_are_unclear_are_chosen_by_the_user(name, ours, other):
     assert f'--columns "{name.lower()}==' in refusal(pairs, path, columns)
     assert pairs(path, f"{columns},{name}=={ours}") == PAIRS[::2]
     assert pairs(path, f"{columns},{name}=={ours},{name}=={other}") == PAIRS
+    assert pairs(path, f"{columns},Default=={PAIRS[0][0]},{name}=={ours}") == PAIRS[:1]  # by the file's own name
     assert "no row has xx" in refusal(pairs, path, f"{columns},{name}==xx")
     assert "this line lacks slip" in refusal(pairs, path, f"{columns},slip=={ours}")
 

@@ -59,6 +59,7 @@ def test_whatever_a_csv_writer_saves_is_read_back(tmp_path_factory, rows, separa
         ('en\tde\n"open\tx\n"a" or "b"\ty\n', [(2, '"open', "x"), (3, '"a" or "b"', "y")]),
         ('en,de\n"two\nlines",x\nnext,y\n', [(2, "two\nlines", "x"), (4, "next", "y")]),
         ("en,de\na,b\nen,de\nc,d,,\n", [(2, "a", "b"), (4, "c", "d")]),
+        ("en,de\nEN,b\n", [(2, "EN", "b")]),
     ],
 )
 def test_tables_as_people_save_them(tmp_path, content, expected):
@@ -74,6 +75,7 @@ def test_tables_as_people_save_them(tmp_path, content, expected):
         ('en,de\na,b\n"open,x\nc,d\n', "line 3: bad quoting"),
         ('en\tde\n"S\t36\nM"\tklein\n', "line 2: a quote opens here and closes on line 3"),
         ("en,de,de\n", "line 1: 2 columns are named 'de'"),
+        ("My captions\n\nen,de,de\n", "line 3: 2 columns are named 'de'"),
         ("english,german\na,b\n", "no header names the columns en and de"),
     ],
 )
