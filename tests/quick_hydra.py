@@ -13,7 +13,6 @@ def quicken_hydra():
     maps every loaded module to its file.
     """
     import fairseq.dataclass.utils
-    from fairseq import options
     from hydra._internal.core_plugins.file_config_source import FileConfigSource
     from hydra.core.override_parser.overrides_parser import OverridesParser
 
@@ -24,5 +23,3 @@ def quicken_hydra():
     FileConfigSource.is_group = lambda source, name: is_group(source.path, name)
     caller = fairseq.dataclass.utils.__file__, fairseq.dataclass.utils.__name__
     sys.modules["hydra.experimental.initialize"].detect_calling_file_or_module_from_stack_frame = lambda _: caller
-    args = options.parse_args_and_arch(options.get_training_parser(), ["data", "--arch", "transformer"])
-    fairseq.dataclass.utils.convert_namespace_to_omegaconf(args)

@@ -48,10 +48,20 @@ def keep_word_lists():
         spellchecker.SpellChecker(language)
 
 
+def fill_hydra_caches():
+    """What a fork adds to them ends with it."""
+    from fairseq import options
+    from fairseq.dataclass.utils import convert_namespace_to_omegaconf
+
+    args = options.parse_args_and_arch(options.get_training_parser(), ["data", "--arch", "transformer"])
+    convert_namespace_to_omegaconf(args)
+
+
 keep_spacy_pipelines()
 keep_language_identifier()
 keep_word_lists()
 quicken_hydra()
+fill_hydra_caches()
 for finalizer in weakref.finalize._registry:  # torch's, which would undo all its registrations at each fork's end
     finalizer.atexit = False
 sys.dont_write_bytecode = False  # or each fork would compile the plugin again
