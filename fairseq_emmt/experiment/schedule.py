@@ -26,7 +26,7 @@ class Schedule:
         self.running: dict[Cell, Handle] = {}
         self.failed: dict[Cell, str] = {}
         self._elsewhere: set[Cell] = set()
-        self._logged: dict[Cell, int] = {}  # the size of each train.log before this attempt
+        self._attempt = logs.Attempt()
         self._warned: set[tuple[str, str]] = set()
         self._began = self._reported = time.monotonic()
         self._work_at_start = {cell: self._work_left(cell) for cell in cells}
@@ -60,9 +60,7 @@ class Schedule:
                 self._report(f"{cell} is left out: {self.failed[cell]}")
             elif not untrained and self._is_free(cell):
                 self.waiting.remove(cell)
-                log = cell.run.folder / logs.TRAIN_LOG
-                self._logged[cell] = log.stat().st_size if log.exists() else 0
-                self.running[cell] = handle = self.launcher.start(Job(cell, self.recorder.record(cell)))
+                self.running[cell] = handle = self.launcher.start(Job(cell, self.recorder.record(cell), self._attempt))
                 logger.info(f"{cell} started on {handle.place}")
 
     def _is_free(self, cell: Cell) -> bool:
@@ -85,7 +83,7 @@ class Schedule:
             self._report(f"{cell} is done{self._verdict(cell)}")
         else:
             paths = [cell.run.folder / name for name in (logs.TRAIN_LOG, logs.DECODE_LOG)]
-            self.failed[cell] = logs.last_words(paths, status)
+            self.failed[cell] = self._attempt.last_words(paths, status)
             self._report(f"{cell} failed on {place}: {self.failed[cell]}")
 
     def _verdict(self, cell: Cell) -> str:
@@ -101,7 +99,7 @@ class Schedule:
 
     def _pass_warnings_on(self, cell: Cell) -> None:
         """Of this attempt, and each once for a system, since its seeds warn alike."""
-        found = logs.warnings(cell.run.folder / logs.TRAIN_LOG, self._logged[cell])
+        found = self._attempt.warnings(cell.run.folder / logs.TRAIN_LOG)
         for output in cell.system.outputs:
             if scores := cell.run.scores(output.name):
                 found += [f"{output.name}: {warning}" for warning in scores.values.get("warnings", ())]

@@ -35,6 +35,7 @@ class Job:
 
     cell: Cell
     record: dict[str, Any]
+    attempt: logs.Attempt
     jobs: int = 1
 
     def __call__(self) -> int:
@@ -55,7 +56,7 @@ class Job:
     def _work(self) -> int:
         cell, run = self.cell, self.cell.run
         os.chdir(cell.cwd)
-        _log_to(run.folder / (logs.TRAIN_LOG if cell.needs_training() else logs.DECODE_LOG))
+        _log_to(run.folder / (logs.TRAIN_LOG if cell.needs_training() else logs.DECODE_LOG), self.attempt)
         try:
             fairseq_emmt.register()
             # Hours may have passed since the check, and another invocation may have worked here.
@@ -68,7 +69,7 @@ class Job:
             if cell.needs_training():
                 _train(cell, self.jobs)
             if cell.missing_outputs():
-                _log_to(run.folder / logs.DECODE_LOG)
+                _log_to(run.folder / logs.DECODE_LOG, self.attempt)
                 _decode(cell)
         except Exception as error:
             from fairseq_emmt.compat.refusals import without_traceback
@@ -160,9 +161,9 @@ def _device_name(cpu: bool, ranks: int) -> str:
     return f"{match[1].strip() if match else platform.machine()}, {threads} thread{'s' * (threads > 1)}"
 
 
-def _log_to(path: Path) -> None:
+def _log_to(path: Path, attempt: logs.Attempt) -> None:
     """Everything that this process prints or logs, whatever it inherited."""
-    with path.open("ab") as file:
+    with attempt.begin(path) as file:
         for descriptor in (1, 2):
             os.dup2(file.fileno(), descriptor)
     sys.stdout = sys.stderr = open(1, "w", 1, "utf-8", "backslashreplace", closefd=False)  # noqa: SIM115

@@ -30,15 +30,15 @@ def follow(arguments: list[str], log: Path, threads: int | None = None) -> Gener
 
     A failure is a ChildProcessError with fairseq's reason. A run that ends well passes its warnings on.
     """
-    with log.open("a", 1, "utf-8") as file, child(TRAINER, arguments, threads) as process:
-        start = file.tell()
+    attempt = logs.Attempt()
+    with attempt.begin(log) as file, child(TRAINER, arguments, threads) as process:
         for line in process.stdout or ():
             file.write(line)
             yield line
         status = process.wait()
     if status:
-        raise ChildProcessError(f"fairseq-train failed: {logs.last_words([log], status)}")
-    for warning in logs.warnings(log, start):
+        raise ChildProcessError(f"fairseq-train failed: {attempt.last_words([log], status)}")
+    for warning in attempt.warnings(log):
         logger.warning(f"fairseq-train warns: {warning}")
 
 

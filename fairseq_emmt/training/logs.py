@@ -3,11 +3,13 @@
 import json
 import math
 import re
+import secrets
 import signal
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
 from fairseq_emmt.training.options import Options
 
@@ -17,7 +19,8 @@ LOG_FORMAT, TIME_FORMAT = "%(asctime)s | %(levelname)s | %(name)s | %(message)s"
 _LINE = re.compile(r"^(\d{4}-\d\d-\d\d \d\d:\d\d:\d\d) \| \w+ \| (\S+) \| (.*)", re.MULTILINE)
 _WARNING = re.compile(r"^[\d: -]+ \| WARNING \| \S+ \| (.*)", re.MULTILINE)
 _ERROR = re.compile(r"^(?:\S+: )?error: (.*)", re.MULTILINE)
-_TAIL = -20_000
+_HEADING = "\n# attempt "  # on a line of its own, even after one that a kill cut short
+_TAIL = 20_000
 _CRASHES = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
 _NOT_CURVES = re.compile(r"wps|ups|wpb|bsz|ppl|gb_free|.*wall|best_.*")
 
@@ -84,31 +87,46 @@ def precision(log: Path) -> str | None:
     return " and ".join(dict.fromkeys(re.findall(r"\| (?:tuned|plain) step in ([^,\n]+)", _text(log)))) or None
 
 
-def warnings(log: Path, start: int = 0) -> list[str]:
-    """Each different warning that was logged after byte `start`."""
-    return list(dict.fromkeys(_WARNING.findall(_text(log, start))))
+@dataclass(frozen=True)
+class Attempt:
+    """One try at a run. Others add to the same logs, even the moment that it ends, so it reads only its own part."""
+
+    name: str = field(default_factory=lambda: secrets.token_hex(4))
+
+    def begin(self, log: Path) -> TextIO:
+        """The log, open for this attempt's lines."""
+        file = log.open("a", 1, "utf-8")
+        file.write(f"{_HEADING}{self.name}\n")
+        return file
+
+    def warnings(self, log: Path) -> list[str]:
+        """Each different one."""
+        return list(dict.fromkeys(_WARNING.findall(self._part_of(log))))
+
+    def last_words(self, logs: Sequence[Path], status: int) -> str:
+        """Why it ended with this status. `logs` are in the order that it would write them."""
+        ending = f"signal {-status}: " * (status < 0)
+        for log in reversed(logs):
+            if text := self._part_of(log).strip():
+                line = text.rpartition("\n")[2]
+                # Libraries may print more while they shut down, or abort if a thread of theirs is still at work.
+                errors = _ERROR.findall(text) if status in (2, -signal.SIGABRT) else []
+                silent = "it crashed" if -status in _CRASHES else "it was stopped from outside"
+                cause = errors[-1] if errors else silent if _LINE.match(line) else line
+                return f"{ending}{cause[:1000]} (see {log})"
+        return f"{ending}it ended before it logged anything"
+
+    def _part_of(self, log: Path) -> str:
+        parts = (part.partition("\n") for part in _text(log).split(_HEADING))
+        return "\n".join(text for name, _, text in parts if name == self.name)
 
 
-def last_words(logs: Iterable[Path], status: int) -> str:
-    """Why a process ended with this status, by the newest of its logs."""
-    log = max(filter(Path.exists, logs), key=lambda path: path.stat().st_mtime_ns, default=None)
-    if log is None:
-        return "it left no log"
-    text = _text(log, _TAIL).strip()
-    line = text.rpartition("\n")[2]
-    # Libraries may print more while they shut down, or abort if a thread of theirs is still at work.
-    errors = _ERROR.findall(text.rpartition(" | $ ")[2]) if status in (2, -signal.SIGABRT) else []
-    silent = "it crashed" if -status in _CRASHES else "it was stopped from outside"
-    cause = errors[-1] if errors else silent if _LINE.match(line) else line
-    return f"signal {-status}: " * (status < 0) + f"{cause[:1000]} (see {log})"
-
-
-def _text(log: Path, start: int = 0) -> str:
-    """From byte `start`, which counts from the end if it is negative."""
+def _text(log: Path, last: int | None = None) -> str:
+    """All of it, or only its `last` bytes."""
     if not log.exists():
         return ""
     with log.open("rb") as file:
-        file.seek(start if start >= 0 else max(log.stat().st_size + start, 0))
+        file.seek(max(log.stat().st_size - last, 0) if last else 0)
         return file.read().decode(errors="replace")
 
 

@@ -20,6 +20,7 @@ from fairseq_emmt.evaluate.hypotheses import read_outputs
 from fairseq_emmt.experiment.cells import cells_of
 from fairseq_emmt.experiment.changes import Busy, locked
 from fairseq_emmt.experiment.file import read_experiment
+from fairseq_emmt.experiment.launchers import Local
 from fairseq_emmt.experiment.publish import publish
 from fairseq_emmt.experiment.records import Recorder
 from fairseq_emmt.experiment.reuse import adopt_all
@@ -311,6 +312,23 @@ def test_a_failure_stops_only_what_needs_it_and_two_invocations_share_the_rest(t
     # What never trained has nothing to be mixed with, so mending it needs no --overwrite.
     edit(tmp_path / "e.toml", "1e30", "1e-3")
     assert "# 2 of 4" in dry_run(read_experiment(tmp_path / "e.toml", output=tmp_path / "runs/e"))
+
+
+def test_the_cause_of_a_failure_is_its_own_though_another_invocation_has_logged_since(toy, tmp_path, monkeypatch):
+    write_experiment(tmp_path / "e.toml", toy, '[systems.one]\ntrain = "--lr 1e30"', "seeds = [1]\ntest_sets = []")
+    start = Local.start
+
+    def start_and_be_overtaken(launcher, job):
+        handle = start(launcher, job)
+        while handle.poll() is None:
+            time.sleep(0.01)
+        edit(tmp_path / "e.toml", "--lr 1e30", f"{BRIEF} --lr-scheduler linear_epochs --warmup-updates 9999")
+        assert "one/seed1 warns" in run("emmt run e.toml -o runs", cwd=tmp_path).err
+        return handle
+
+    monkeypatch.setattr(Local, "start", start_and_be_overtaken)
+    failed = run_experiment(read_experiment(tmp_path / "e.toml", output=tmp_path / "runs")).failed
+    assert re.fullmatch(r"training has diverged: .* \(see .*/train.log\)", failed["one/seed1"])
 
 
 def test_warnings_are_passed_on_and_a_useless_run_is_named(toy, tmp_path):
