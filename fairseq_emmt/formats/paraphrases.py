@@ -130,12 +130,6 @@ class ParaphraseSet:
             return f"{cause}; run `emmt paraphrase mine` again, with {options}"
         return f"{cause}; `emmt paraphrase export` the set, and `import` that table under another --name"
 
-    def sha256(self, split: str) -> str:
-        """The hash of a split's file, which is refused unless it describes this corpus."""
-        self.corpus.check_splits([split])
-        self._check(split)
-        return self.meta["splits"][split]["sha256"]
-
     def _check(self, split: str) -> None:
         if problem := self.problem(split):
             raise InputError(f"{self.path(split)} {problem}")

@@ -62,7 +62,8 @@ class MatchPhotos(Stage):
             return []
         vectors = apart_on_gpu(partial(_vectors, list(files.values()), folder))
         sources, targets = map(list, self.files(work))
-        return likeness.link_alike(sources, targets, dict(zip(files, vectors, strict=True)))
+        pairs = likeness.link_alike(sources, targets, dict(zip(files, vectors, strict=True)))
+        return [likeness.Alike(*pair, likeness.is_copy(*(load_image(files[name]) for name in pair))) for pair in pairs]
 
     def _all(self, work: Work) -> dict[str, Path]:
         return dict.__or__(*self.files(work))

@@ -4,9 +4,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from PIL import Image
 
 NETWORK = "facebook/dinov2-small"
-_COPY = 0.9  # the cosine above which two files are taken for one photo
+_COPY = 24  # of 255. JPEG at 100 pixels moves a thumbnail less, and the nearest other photo twice as far or more
 _ENTRIES = 1 << 24  # of one block of cosines
 
 
@@ -16,13 +17,21 @@ class Alike(NamedTuple):
     is_copy: bool
 
 
-def link_alike(sources: Sequence[str], targets: Sequence[str], vectors: Mapping[str, np.ndarray]) -> list[Alike]:
+def link_alike(
+    sources: Sequence[str], targets: Sequence[str], vectors: Mapping[str, np.ndarray]
+) -> list[tuple[str, str]]:
     """Each image that one side alone names, with the other side's nearest. `vectors` has a (width,) for each."""
     shared = set(sources) & set(targets)
     pairs = dict.fromkeys(_nearest([name for name in sources if name not in shared], targets, vectors))
     back = _nearest([name for name in targets if name not in shared], sources, vectors)
     pairs |= dict.fromkeys(pair[::-1] for pair in back)
-    return [Alike(one, other, bool(_unit(vectors[one]) @ _unit(vectors[other]) >= _COPY)) for one, other in pairs]
+    return list(pairs)
+
+
+def is_copy(one: Image.Image, other: Image.Image) -> bool:
+    """By their pixels, since the vectors of different things on one plain background are nearly equal too."""
+    first, second = (np.asarray(image.resize((16, 16), Image.Resampling.BILINEAR), int) for image in (one, other))
+    return bool(abs(first - second).max() <= _COPY)
 
 
 def _nearest(

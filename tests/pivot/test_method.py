@@ -16,10 +16,11 @@ from fairseq_emmt.pivot.back_translation import back_translate
 from fairseq_emmt.pivot.evidence import measure_signal
 from fairseq_emmt.pivot.gloss import Glosser
 from fairseq_emmt.pivot.lexicon import Captions, Lexicon
-from fairseq_emmt.pivot.likeness import link_alike
+from fairseq_emmt.pivot.likeness import is_copy, link_alike
 from fairseq_emmt.pivot.links import link
 from fairseq_emmt.pivot.mining import mine
 from fairseq_emmt.pivot.words import Words, split
+from fairseq_emmt.prepare.images import load_image
 from fairseq_emmt.translate.requests import Result
 
 
@@ -148,9 +149,17 @@ def test_a_back_translation_that_drops_adds_or_swaps_content_is_rejected(learnt)
     assert found == [good, outputs[1].translation, *[None] * 5]
 
 
-def test_a_photo_that_one_side_lacks_is_linked_to_its_nearest_and_a_copy_is_known():
+def test_a_photo_that_one_side_lacks_is_linked_to_its_nearest():
     vectors = {"both": [0, 0, 1], "a": [1, 0, 0], "copy of a": [3, 0.1, 0], "b": [0, 1, 0], "like b": [0.5, 1, 0.5]}
     found = link_alike(
         ["both", "a", "b"], ["like b", "copy of a", "both"], {n: np.array(v) for n, v in vectors.items()}
     )
-    assert found == [("a", "copy of a", True), ("b", "like b", False)]
+    assert found == [("a", "copy of a"), ("b", "like b")]
+
+
+def test_a_resized_jpeg_is_a_copy_and_another_thing_on_the_same_background_is_not(scenes, tmp_path):
+    pictures = [load_image(path) for path in sorted((scenes / "images").iterdir())[:20]]
+    for picture in pictures:
+        picture.resize((120, 90)).save(tmp_path / "copy.jpg")
+        copy = load_image(tmp_path / "copy.jpg")
+        assert [other for other in pictures if is_copy(copy, other)] == [picture]
