@@ -9,6 +9,7 @@ import re
 import shutil
 import time
 from concurrent.futures import ThreadPoolExecutor
+from types import SimpleNamespace
 
 import pytest
 import torch
@@ -17,6 +18,7 @@ from sacrebleu.metrics import BLEU
 from fairseq_emmt.compat.storage import load_checkpoint
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate.hypotheses import read_outputs
+from fairseq_emmt.experiment import schedule
 from fairseq_emmt.experiment.cells import cells_of
 from fairseq_emmt.experiment.changes import Busy, locked
 from fairseq_emmt.experiment.file import read_experiment
@@ -336,6 +338,65 @@ def test_warnings_are_passed_on_and_a_useless_run_is_named(toy, tmp_path):
     write_experiment(tmp_path / "e.toml", toy, f'[systems.idle]\ntrain = "{options}"', "seeds = [1]\ntest_sets = []")
     said = run("emmt run e.toml", cwd=tmp_path).err
     assert re.search("idle/seed1 warns: .*--warmup-updates", said) and "NOT LEARNT" in said and "0.00" not in said
+
+
+def before_each_start(monkeypatch, meddle):
+    start = Local.start
+
+    def meddle_and_start(launcher, job):
+        meddle()
+        return start(launcher, job)
+
+    monkeypatch.setattr(Local, "start", meddle_and_start)
+
+
+def test_a_run_whose_input_changed_while_it_waited_does_not_train(moved, monkeypatch):
+    shutil.rmtree("runs/e/emmt")
+    before_each_start(monkeypatch, lambda: edit(moved / "corpus/entities/gold/train.jsonl", "null", "0.5"))
+    assert "changed while this run was waiting" in run_experiment("e.toml").failed["emmt/seed1"]
+    assert Runs.open("runs/e").run("emmt", 1).record() is None
+
+
+def test_what_another_invocation_ran_meanwhile_with_other_settings_is_left_as_it_is(finished, moved, monkeypatch):
+    shutil.move("runs/e/emmt", "theirs")
+    edit(moved / "e.toml", "average:2", "last")
+    before_each_start(monkeypatch, lambda: shutil.copytree("theirs", "runs/e/emmt", dirs_exist_ok=True))
+    assert "another invocation ran this with other settings" in run_experiment("e.toml").failed["emmt/seed1"]
+    one, theirs = (Runs.open(folder / "runs/e").run("emmt", 1) for folder in (moved, finished))
+    assert one.record() == theirs.record() and results(moved / "runs/e") == results(finished / "runs/e")
+
+
+def test_overwrite_discards_nothing_of_a_run_that_another_process_is_in(moved):
+    edit(moved / "e.toml", "average:2", "last")
+    before = stamps(moved)
+    with locked(moved / "runs/e/emmt/seed1"), pytest.raises(InputError, match="another process is running emmt/seed1"):
+        run_experiment("e.toml", overwrite=True)
+    assert stamps(moved) == before
+
+
+def test_an_average_of_more_epochs_than_there_are_takes_them_all(toy, tmp_path):
+    system = '[systems.a]\ncheckpoint = "average:5"\ntrain = "--translation-ratio 1 --max-epoch 2 --keep-last-epochs 1"'
+    run_experiment(
+        write_experiment(tmp_path / "e.toml", toy, f"{system}\ntested = false", 'seeds = [1]\noutput = "out"')
+    )
+    mean, first, second = (
+        load_checkpoint(tmp_path / f"out/a/seed1/checkpoints/checkpoint{n}.pt")["model"] for n in ("_average", 1, 2)
+    )
+    torch.testing.assert_close(mean, {name: (first[name] + second[name]) / 2 for name in mean}, check_dtype=False)
+
+
+def test_an_interrupted_call_leaves_no_worker_behind(toy, tmp_path, monkeypatch):
+    def interrupt_once_it_trains(seconds):
+        if (tmp_path / "out/long/seed1/run.json").exists():
+            raise KeyboardInterrupt
+        time.sleep(seconds)
+
+    monkeypatch.setattr(schedule, "time", SimpleNamespace(monotonic=time.monotonic, sleep=interrupt_once_it_trains))
+    system = '[systems.long]\ntrain = "--max-epoch 9999"'
+    with pytest.raises(KeyboardInterrupt):
+        run_experiment(write_experiment(tmp_path / "e.toml", toy, system, 'seeds = [1]\noutput = "out"'))
+    with locked(tmp_path / "out/long/seed1"):
+        assert to_do(tmp_path) == ["long/seed1"]
 
 
 def test_workers_end_with_a_killed_parent(toy, tmp_path):

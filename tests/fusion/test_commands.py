@@ -13,7 +13,7 @@ import torch
 
 from fairseq_emmt.cli.main import main
 from fairseq_emmt.compat.storage import save_checkpoint
-from fairseq_emmt.demo.ambiguous import draw_scenes, score_colours
+from fairseq_emmt.demo.ambiguous import draw_scenes
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment.file import read_experiment
 from fairseq_emmt.export.stock import stock_checkpoint
@@ -75,9 +75,10 @@ def emmt(work, monkeypatch, capfd):
         del sys.modules[name]
 
 
-def test_only_the_right_picture_tells_the_colour(work):
-    (film,) = score_colours(work / "runs/film")
-    assert film.right["test"] > 60 and film.right["shuffled"] < 40
+def test_only_the_right_picture_tells_the_colour(work, emmt):
+    decodings, (system, *shares), _ = map(str.split, emmt("scenes score runs/film")[1].splitlines())
+    right = dict(zip(decodings, map(float, shares), strict=True))
+    assert system == "film" and right["test"] > 60 and right["shuffled"] < 40
     log = (work / "runs/film/film/seed1/train.log").read_text("utf-8")
     assert all(re.search(rf'"{split}_gate": "0\.\d+"', log) for split in ("train", "valid"))
 
@@ -188,14 +189,15 @@ def test_a_pictured_corpus_keeps_the_pairs_whose_image_is_there(toy, scenes, tmp
     images, whole = shutil.copytree(scenes / "images", tmp_path / "images"), Corpus.open(toy)
     for path in [*images.glob("test*"), *images.glob("train1*")]:
         path.unlink()
-    part = keep_pictured(toy, images, tmp_path / "part", subwords="none")
+    printed = run(f"emmt pictured {toy} --images images -o part --subwords none", cwd=tmp_path).out
+    part = Corpus.open(tmp_path / "part")
 
     def rows(corpus):
         return list(
             zip(corpus.images("train"), *(corpus.sentences("train", lang) for lang in ("en", "de")), strict=True)
         )
 
-    assert part.splits == ["train", "valid"]
+    assert part.splits == ["train", "valid"] and printed.startswith(f"train: {len(rows(part))} pairs")
     assert rows(part) == [row for row in rows(whole) if row[0] and not row[0].startswith("train1")]
     assert part.language("en") == {**whole.language("en"), "subwords": "none"}
 

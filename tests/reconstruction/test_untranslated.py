@@ -1,17 +1,22 @@
 """Captions without a translation, from `emmt prepare` to the batches that rebuild them."""
 
+import shutil
+
 import pytest
 import torch
 
 from fairseq_emmt.cli.main import main
 from fairseq_emmt.errors import InputError
+from fairseq_emmt.experiment.cells import cells_of
+from fairseq_emmt.experiment.file import read_experiment
+from fairseq_emmt.experiment.records import Recorder
 from fairseq_emmt.formats.corpus import Corpus
 from fairseq_emmt.formats.entities import EntitySet
 from fairseq_emmt.formats.text import read_lines
 from fairseq_emmt.prepare.ground import ground
 from fairseq_emmt.prepare.text import prepare, prepare_multi30k
 
-from toys import add_telling_features, describe, lines, real_data
+from toys import add_telling_features, describe, lines, real_data, write_experiment
 
 PAIRS = 60
 
@@ -115,3 +120,13 @@ def test_multi30k_gives_each_training_image_s_other_four_captions(tmp_path):
     corpus = prepare_multi30k(tmp_path / "corpus", "en", "de", tmp_path, subwords="bpe:300", other_captions=True)
     assert sorted(corpus.images("untranslated")) == sorted(4 * corpus.images("train"))
     assert all(text == text.lower() for text in corpus.sentences("untranslated", "en"))
+
+
+def test_a_run_is_out_of_date_once_the_untranslated_captions_objects_change(pictured, tmp_path):
+    corpus = shutil.copytree(pictured.root, tmp_path / "corpus")
+    (cell,) = cells_of(read_experiment(write_experiment(tmp_path / "e.toml", corpus, "[systems.a]", "seeds = [1]")))
+    before = Recorder().record(cell)["data"]
+    shutil.rmtree(corpus / "features/gold/untranslated")
+    add_telling_features(corpus, ["untranslated"], scale=2)
+    after = Recorder().record(cell)["data"]
+    assert [name for name in before if before[name] != after[name]] == ["features/gold/untranslated"]
