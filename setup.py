@@ -113,6 +113,7 @@ setup(
         "subword-nmt>=0.3.8",
         "flask>=3.1",
         "pyspellchecker>=0.9.1",
+        "simplemma>=2,<3",  # whose list of languages is not public
         "waitress>=3.0.1",
     ],
     extras_require={

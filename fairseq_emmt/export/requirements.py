@@ -10,7 +10,7 @@ from fairseq_emmt import __version__
 from fairseq_emmt.formats.exports import REQUIREMENTS
 from fairseq_emmt.formats.files import write_lines
 
-_TRANSLATING = "ctranslate2 numpy regex sentencex langcodes babel unicode-rbnf pyspellchecker tqdm".split()
+_TRANSLATING = "ctranslate2 numpy regex sentencex langcodes babel unicode-rbnf pyspellchecker simplemma tqdm".split()
 _OPTIONAL = {"Excel workbooks": "openpyxl defusedxml".split(), "`emmt serve`": "flask waitress py3langid".split()}
 
 

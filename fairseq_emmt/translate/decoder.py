@@ -71,6 +71,7 @@ class Decoder:
             attempt.flags += ["term" if sentence.spans[number].kind == "term" else "lost" for number in attempt.missing]
         if not attempt.approved:
             attempt.flags += [span.flag for span in sentence.spans if span.flag]
+            attempt.flags += ["term"] * draft.left_uninflected(attempt)
             attempt.flags += ["unknown"] * self._is_unknown(draft)
             attempt.flags += ["uncertain"] * (attempt.confidence < UNCERTAIN and not self._setting.pretokenized)
             draft.polish(attempt)

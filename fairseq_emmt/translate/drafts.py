@@ -83,7 +83,8 @@ class Draft:
     def words(self) -> str:
         """What there is to translate. A term that stands alone in its plain form is not."""
         spans = self.sentence.spans
-        return "" if spans and len(self.text) == 1 and spans[0].hint == spans[0].target else self._with_terms()
+        alone = spans and len(self.text) == 1 and spans[0].kind == "term" and not spans[0].inflected
+        return "" if alone else self._with_terms()
 
     @property
     def _is_title(self) -> bool:
@@ -130,6 +131,15 @@ class Draft:
     def shown(self, number: int) -> str | None:
         """What the model reads for a span, if that is no placeholder."""
         return next(iter(self._forms[number]), None)
+
+    def left_uninflected(self, attempt: Attempt) -> bool:
+        """Whether a term that the source inflects had to be put in, and stands as the glossary has it."""
+        for number, span in enumerate(self.sentence.spans):
+            own = (self.shown(number) or "").casefold() == self.sentence.originals[number].casefold()
+            plain = attempt.written.get(number, span.target).casefold() == span.target.casefold()
+            if span.inflected and plain and not own:
+                return True
+        return False
 
     def consider(self, output: Hypothesis) -> None:
         """Keep a search's best output or, if that has faults, a sounder one of its beam."""
@@ -207,7 +217,7 @@ class Draft:
     def _claim(self, number: int, attempt: Attempt) -> bool:
         """Mask the model's wording of a span. A value that it merely copied is written in the target's notation."""
         span, original = self.sentence.spans[number], self.sentence.originals[number]
-        found = list(regex.finditer(span.accepts(), attempt.text)) if span.accepts else []
+        found = list(regex.finditer(span.accepts(attempt.text), attempt.text)) if span.accepts else []
         if match := next((one for one in found if _NUMBER.search(one[0])), found[0] if found else None):
             attempt.written[number] = match[0]
         elif span.kind != "term":

@@ -59,6 +59,57 @@ def test_the_model_inflects_a_term_where_it_can(source, answers, expected):
     assert (result.translation, result.flags) == (expected, ())
 
 
+@pytest.mark.parametrize(
+    ("lang", "term", "forms", "other_words"),
+    [
+        ("fr", "cheval", ["chevaux"], ["chevalets"]),
+        ("fr", "blanc", ["blanche", "blancs"], []),
+        ("fr", "lit", ["lits"], ["litre"]),
+        ("fr", "nouveau sac", ["nouveaux sacs"], ["nouveau sacrée"]),
+        ("es_MX", "pantalón", ["pantalones"], []),
+        ("es", "bota", ["botas"], ["botón"]),
+        ("pt", "botão", ["botões"], []),
+        ("nl", "huis", ["huizen"], []),
+        ("ru", "красный ремень", ["красные ремни", "красными ремнями"], []),
+        ("ru", "стол", ["столами"], ["столица"]),
+        ("de", "Museum", ["Museen"], []),
+        ("en", "knife", ["knives"], []),
+        ("src", "zorb", ["zorben"], ["zorbanium"]),
+    ],
+)
+def test_the_model_s_own_form_of_a_term_stands_and_a_word_that_only_looks_like_it_does_not(
+    lang, term, forms, other_words
+):
+    glossary = Glossary([("thing", term)], ("en", lang))
+    for words in forms + other_words:
+        answers = {"See things.": f"Ab {words}.", f"See {term}s.": "Ab.", "See X1.": "Ab X1."}
+        result = scripted(answers, ("en", lang), glossary=glossary)("See things.")
+        assert result.translation == f"Ab {words if words in forms else term}."
+        assert ("term" in result.flags) == (words in other_words)
+
+
+@pytest.mark.parametrize(
+    ("lang", "text", "found"),
+    [
+        ("fr", "Des chaussures de course et deux yeux", {"chaussures de course": "trainer", "yeux": "eye"}),
+        ("es", "LÁPICES y pantalones", {"LÁPICES": "pencil", "pantalones": "trousers"}),
+        ("ru", "Он купил сумку", {"сумку": "bag"}),
+        ("fr", "Il va chez Aller", {"Aller": ""}),
+        ("en", "A man dressed in dresses", {"dresses": "Kleid"}),
+    ],
+)
+def test_a_term_is_found_in_its_other_forms_unless_it_is_a_name_or_may_be_an_english_verb(lang, text, found):
+    terms = {"chaussure de course": "trainer", "œil": "eye", "lápiz": "pencil", "pantalón": "trousers"}
+    glossary = Glossary((terms | {"сумка": "bag", "Aller": "", "dress": "Kleid"}).items(), (lang, "src"))
+    assert {text[span.start : span.end]: span.target for span in glossary.find(text)} == found
+
+
+def test_a_plural_that_is_left_in_the_glossary_s_singular_is_flagged():
+    answers = {"Two hats": "Zwei Mützen", "Two Huts": "Zwei Hut", "Two knives": "Zwei Messer"}
+    translate = scripted(answers, glossary=GLOSSARY)
+    assert [translate(text).flags for text in ("Two hats", "Two knives")] == [("term",), ()]
+
+
 def test_a_term_that_the_model_drops_is_put_in_and_flagged():
     result = scripted(lambda _: "Eine fällt.", glossary=GLOSSARY, lexicon={"eine": "a", "fällt": "falls"})(
         "A bag falls."

@@ -155,7 +155,7 @@ def test_other_languages_have_their_own_notation(langs, source, output, expected
 @pytest.mark.parametrize(("source", "accepted"), [("3月", True), ("3匹", False), ("13月", False)])
 def test_a_numbered_month_may_become_its_name(source, accepted):
     (span,) = Quantities(Locale("ja"), Locale("en")).find(source)
-    assert bool(regex.search(span.accepts(), "in March")) == accepted
+    assert bool(regex.search(span.accepts("in March"), "in March")) == accepted
 
 
 @given(st.integers(0, 10**9), st.integers(0, 2), st.permutations(["en", "de", "fr", "pt", "ru", "ja"]))

@@ -99,7 +99,7 @@ class Quantities:
         accepts = partial(self._accepts, match, number, grouped, unit, written)
         return Span(start, end, "value", written, accepts, wording=bool(match["suffix"]))
 
-    def _accepts(self, match: Any, number: Decimal, grouped: bool, unit: str | None, written: str) -> str:
+    def _accepts(self, match: Any, number: Decimal, grouped: bool, unit: str | None, written: str, _output: str) -> str:
         wording = f"(?:{'|'.join(self._wordings(match, number, grouped))})"
         if match["money"]:
             names = stems(self._target.currency_names(match["money"]))

@@ -15,10 +15,11 @@ class Span:
     end: int
     kind: str  # exact, foreign (which is exact too), value or term
     target: str = ""  # how the product writes a value or a term. An exact span is written as the source spelt it
-    accepts: Callable[[], str] | None = None  # the pattern of the model's own wordings that are right too
+    accepts: Callable[[str], str] | None = None  # from an output to the pattern of the wordings that are right too
     hint: str = ""  # what a model reads on its second try, if not `target`
     readable: bool = True  # whether a model gains anything by reading it
     wording: bool = False  # whether even a small model should put it into words
+    inflected: bool = False  # whether the source has a term in another form than the glossary's
     decorative: bool = False  # at the edge of a sentence, it is no part of that
     sequence: object = None  # spans of one sequence keep their order
     flag: str = ""

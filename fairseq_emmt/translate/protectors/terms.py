@@ -1,6 +1,5 @@
 """A glossary: terms that are left as they are, or translated as given and inflected to fit."""
 
-import unicodedata
 from collections.abc import Iterable, Iterator
 from functools import partial
 from pathlib import Path
@@ -11,7 +10,7 @@ from fairseq_emmt.core.tokenizer import normalize
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.formats.tables import read_table, unguard
 from fairseq_emmt.formats.words import UNSPACED
-from fairseq_emmt.translate.locales import language_of
+from fairseq_emmt.translate.protectors.inflection import Inflection, fold
 from fairseq_emmt.translate.protectors.spans import Span
 
 MAX_TERM_WORDS = 50
@@ -20,28 +19,18 @@ MAX_TERM_WORDS = 50
 _WORD = regex.compile(rf"{UNSPACED}|[[\w\xad]--{UNSPACED}]+|[^\s\-‐‑]", regex.V1)
 _AFTER_A_LETTER = regex.compile(r"(?<=\b\p{L}-)")  # a t-shirt is no shirt
 _BREAK = regex.compile(r"[\t\n\r]")
-# What a plural ends in, and what its singular has instead.
-_PLURALS = {
-    "en": "s: ses:s xes:x zes:z ches:ch shes:sh oes:o ies:y ves:f ves:fe men:man children:child feet:foot teeth:tooth",
-    "de": "e: n: en: er: ern: s: es: nen:",
-    "fr": "s: x: aux:al",
-    "it": "i:o i:e e:a",
-    "nl": "s: en:",
-}
-_OTHER_PLURALS = "s: es: e: i: y: er: ar: or: y:a i:a ы: и: ы:а и:а"
-_COMPOUNDING = "af da de et fi hu is nb nl nn no sv".split()
-_WITHOUT_UMLAUTS = str.maketrans("äöü", "aou")
-_UMLAUTS = {"a": "[aä]", "o": "[oö]", "u": "[uü]"}
+_AS_IT_IS, _PLURAL, _OTHER_FORM = range(3)
 
 _Key = tuple[str, ...]
+_Reading = tuple[_Key, int]  # and how far the text's words are from it
 
 
 class Glossary:
     """Each entry is a term and its translation, which is empty for a term that stays."""
 
     def __init__(self, entries: Iterable[tuple[str, str]], langs: tuple[str, str]) -> None:
-        self._source, self._target = map(language_of, langs)
-        self._plurals = [rule.split(":") for rule in _PLURALS.get(self._source, _OTHER_PLURALS).split()]
+        self._source, self._target = map(Inflection, langs)
+        self._is_english = self._source.language == "en"
         self._entries: dict[_Key, dict[str, str]] = {}
         self.entries = list(entries)
         for term, translation in self.entries:
@@ -56,61 +45,50 @@ class Glossary:
     def find(self, text: str) -> Iterator[Span]:
         """The longest terms win, wherever they begin."""
         words = list(_WORD.finditer(text)) if self.entries else []
-        keys, found = [_fold(word[0]) for word in words], []
+        readings, found = [self._readings(word[0]) for word in words], []
         for first in range(len(words)):
             if _AFTER_A_LETTER.match(text, words[first].start()):
                 continue
-            before: _Key = ()
+            begun: list[_Reading] = [((), _AS_IT_IS)]
             for last in range(first, len(words)):
-                if last > first and _BREAK.search(text, words[last - 1].end(), words[last].start()):
+                if not begun or (last > first and _BREAK.search(text, words[last - 1].end(), words[last].start())):
                     break
-                if entry := self._entry(before, keys[last]):
+                keys = [((*key, word), max(so_far, how)) for key, so_far in begun for word, how in readings[last]]
+                if entry := next(filter(self._is_entry, keys), None):
                     found.append((words[first].start(), words[last].end(), *entry))
-                if (before := (*before, keys[last])) not in self._beginnings:
-                    break
+                # In English, only a term's last word takes the plural.
+                begun = [one for one in keys if one[0] in self._beginnings and not (one[1] and self._is_english)]
         taken, spans = bytearray(len(text)), []
-        for start, end, spellings, plural in sorted(found, key=lambda one: one[0] - one[1]):
+        for start, end, key, how in sorted(found, key=lambda one: one[0] - one[1]):
             if not any(taken[start:end]):
                 taken[start:end] = b"\1" * (end - start)
-                spans.append(self._span(text, start, end, spellings, plural))
+                spans.append(self._span(text, start, end, self._entries[key], inflected=how != _AS_IT_IS))
         return iter(sorted(spans, key=lambda span: span.start))
 
-    def _entry(self, before: _Key, word: str) -> tuple[dict[str, str], bool] | None:
-        """A term's translations by its spellings, and whether the text has it in the plural."""
-        if spellings := self._entries.get((*before, word)):
-            return spellings, False
-        for plain in dict.fromkeys([word, word.translate(_WITHOUT_UMLAUTS)]) if len(word) > 2 else ():
-            for ending, instead in self._plurals:
-                spellings = self._entries.get((*before, singular := plain.removesuffix(ending) + instead))
-                if spellings and plain.endswith(ending) and len(singular) > 2:
-                    return spellings, True
-        return None
+    def _readings(self, word: str) -> list[tuple[str, int]]:
+        """What a word may be a form of, the surest first."""
+        readings = {fold(word): _AS_IT_IS}
+        for singular in self._source.singulars(word):
+            readings.setdefault(singular, _PLURAL)
+        # An English verb shares its lemma with a noun, and `dressed` is no `dress`.
+        if not self._is_english and (lemma := self._source.lemma(word)):
+            readings.setdefault(lemma, _OTHER_FORM)
+        return list(readings.items())
 
-    def _span(self, text: str, start: int, end: int, spellings: dict[str, str], plural: bool) -> Span:
+    def _is_entry(self, reading: _Reading) -> bool:
+        """A name, which has no translation, takes a plural and no other form."""
+        key, how = reading
+        return key in self._entries and (how != _OTHER_FORM or all(self._entries[key].values()))
+
+    def _span(self, text: str, start: int, end: int, spellings: dict[str, str], inflected: bool) -> Span:
         # "Apple" and "apple" may both be terms.
         own = (translation for term, translation in spellings.items() if text.startswith(term, start))
         if not (translation := next(own, [*spellings.values()][-1])):
             return Span(start, end, "exact")
-        hint = translation + "s" * (plural and self._source in ("en", "es", "fr", "pt"))  # as of a borrowed word
-        return Span(start, end, "term", translation, partial(self._inflected, translation), hint, wording=True)
-
-    def _inflected(self, translation: str) -> str:
-        """The pattern of a translation's forms: with other endings, and in a compound where the language has those."""
-        if regex.search(UNSPACED, translation):
-            return regex.escape(translation)
-        forms = "[ -]".join(map(self._inflected_word, translation.split()))
-        if self._target in _COMPOUNDING and len(translation) > 4:
-            return rf"(?i:{forms}(?!\p{{L}})|{regex.escape(translation)})"
-        return rf"(?i:(?<!\p{{L}}){forms}(?!\p{{L}}))"
-
-    def _inflected_word(self, word: str) -> str:
-        if self._target == "en":
-            return f"(?:{regex.escape(word)}(?:e?s)?|{regex.escape(word.removesuffix('y'))}ies)"
-        stem = regex.sub(r"(?<=\p{L}{3})[aeiouyаеиоыьяй]$", "", word)
-        if self._target != "de":
-            return regex.escape(stem) + r"\p{L}{0,3}"
-        letters = "".join(_UMLAUTS.get(letter.lower(), regex.escape(letter)) for letter in stem)
-        return f"{letters}(?:{regex.escape(word[len(stem) :])})?(?:e?[mnrs]?|e?ns|ern|nen|se[ns]?)"
+        plural = self._is_english or (self._source.language in ("es", "fr", "pt") and text[end - 1] in "sxSX")
+        hint = translation + "s" * (inflected and plural)  # as of a borrowed word
+        accepts = partial(self._target.pattern, translation)
+        return Span(start, end, "term", translation, accepts, hint, wording=True, inflected=inflected)
 
 
 def read_terms(path: Path, langs: tuple[str, str]) -> list[tuple[str, str]]:
@@ -127,8 +105,4 @@ def read_terms(path: Path, langs: tuple[str, str]) -> list[tuple[str, str]]:
 
 
 def _key(term: str) -> _Key:
-    return tuple(map(_fold, _WORD.findall(term)))
-
-
-def _fold(word: str) -> str:
-    return unicodedata.normalize("NFKC", word).replace("\xad", "").replace("’", "'").casefold()
+    return tuple(map(fold, _WORD.findall(term)))

@@ -48,7 +48,7 @@ class Times:
                 match.start(), match.end(), "value", written, partial(self._accepts, hour, minute, sure, written)
             )
 
-    def _accepts(self, hour: int, minute: int, sure: bool, written: str) -> str:
+    def _accepts(self, hour: int, minute: int, sure: bool, written: str, _output: str) -> str:
         """`sure` is whether the source says which half of the day it means."""
         minutes = f"(?:[:.]| ?h ?| Uhr |[时点時시] ?){minute:02}" if minute else "(?:[:.]00|h00)?"
         full, half = (f"0?{number}{minutes}{WHOLE}" for number in (hour or "(?:0|24)", hour % 12 or 12))
@@ -117,7 +117,7 @@ class Dates:
             return [valid[self._source.date_formats["short"].pattern.startswith("M")]]
         return valid
 
-    def _accepts(self, date: datetime.date, dated: bool, written: str) -> str:
+    def _accepts(self, date: datetime.date, dated: bool, written: str, _output: str) -> str:
         month = stems(_month_names(self._target, date.month))
         day = rf"0?{date.day}(?!\d)(?:\.(?= \p{{L}})|st|nd|rd|th|er|º)?"
         year = rf"[.,]?{SPACE}(?:de )?{date.year}" if dated else ""
