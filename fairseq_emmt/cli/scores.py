@@ -153,6 +153,8 @@ def _as_lines(result: "Comparison", outside: "OutsideMetric | None") -> list[str
     for name, ours, theirs, form, signature in rows:
         if ours is not None:
             against = f"  baseline {theirs:{form}}  gain {ours.mean - theirs.mean:+{form}}" if theirs else ""
+            falls = name == "TER" or (outside and name == outside.name and outside.lower_is_better)
+            against += " (lower is better)" * bool(theirs and falls)
             lines.append(f"{name} {ours:{form}}{against}  {signature}")
     if len(result.runs) == 1:
         precisions = "/".join(f"{precision:.1f}" for precision in first.precisions)

@@ -144,6 +144,7 @@ def test_seeds_are_averaged_and_tested_against_the_baselines(tmp_path):
     assert found["signature"] == found["baseline"]["runs"][1]["signature"]
     printed = run("emmt score a --ref ref --baseline a", cwd=tmp_path).out
     assert "gain +0.00" in printed and "p = 1.0000" in printed and "single run" in printed
+    assert [line.split()[0] for line in printed.splitlines() if "lower is better" in line] == ["TER"]
 
 
 def test_logs_of_different_lines_are_not_compared(tmp_path):
