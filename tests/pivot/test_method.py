@@ -13,11 +13,11 @@ from scipy import sparse
 
 from fairseq_emmt.pivot import model1
 from fairseq_emmt.pivot.back_translation import back_translate
-from fairseq_emmt.pivot.evidence import measure_signal
+from fairseq_emmt.pivot.evidence import Signal, measure_signal
 from fairseq_emmt.pivot.gloss import Glosser
 from fairseq_emmt.pivot.lexicon import Captions, Lexicon
 from fairseq_emmt.pivot.likeness import is_copy, link_alike
-from fairseq_emmt.pivot.links import link
+from fairseq_emmt.pivot.links import MAX_CAPTIONS, link
 from fairseq_emmt.pivot.mining import mine
 from fairseq_emmt.pivot.words import Words, split
 from fairseq_emmt.prepare.images import load_image
@@ -94,6 +94,16 @@ def test_links_have_a_signal_until_they_are_shuffled(world):
         assert not signal.is_real and signal.accuracy == pytest.approx(0.5, abs=0.12)
 
 
+def test_a_signal_has_to_be_useful_and_three_standard_errors_above_chance():
+    signals = (0.59, 0.001), (0.61, 0.001), (0.75, 0.09), (0.75, 0.08)
+    assert [Signal(*signal).is_real for signal in signals] == [False, True, False, True]
+
+
+def test_captions_without_an_image_link_nothing_and_a_placeholder_links_only_so_many():
+    images = [None, *["placeholder"] * (MAX_CAPTIONS + 5)]
+    assert link(images, [None, "placeholder"]) == [([*range(1, MAX_CAPTIONS + 1)], [1])]
+
+
 def test_mined_pairs_name_the_same_things_and_few_such_pairs_are_missed(world, learnt):
     (lexicon, links), meaning = learnt, {word[lang]: word["en"] for word in world.things for lang in ("en", "de")}
     english, german = (
@@ -155,6 +165,7 @@ def test_a_photo_that_one_side_lacks_is_linked_to_its_nearest():
         ["both", "a", "b"], ["like b", "copy of a", "both"], {n: np.array(v) for n, v in vectors.items()}
     )
     assert found == [("a", "copy of a"), ("b", "like b")]
+    assert link_alike(["both"], ["both", "b"], {n: np.array(v) for n, v in vectors.items()}) == [("both", "b")]
 
 
 def test_a_resized_jpeg_is_a_copy_and_another_thing_on_the_same_background_is_not(scenes, tmp_path):

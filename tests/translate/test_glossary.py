@@ -104,6 +104,18 @@ def test_a_term_is_found_in_its_other_forms_unless_it_is_a_name_or_may_be_an_eng
     assert {text[span.start : span.end]: span.target for span in glossary.find(text)} == found
 
 
+def test_only_an_english_term_s_last_word_takes_the_plural():
+    assert [span.target for span in Glossary([("sport bag", "Sporttasche")], LANGS).find("sports bag, sport bags")] == [
+        "Sporttasche"
+    ]
+
+
+@pytest.mark.parametrize(("text", "hint"), [("yeux", "eyes"), ("blanche", "white"), ("blanc", "white")])
+def test_the_model_reads_a_translation_with_an_s_where_the_source_has_a_plural(text, hint):
+    (span,) = Glossary([("œil", "eye"), ("blanc", "white")], ("fr", "en")).find(text)
+    assert span.hint == hint
+
+
 def test_a_plural_that_is_left_in_the_glossary_s_singular_is_flagged():
     answers = {"Two hats": "Zwei Mützen", "Two Huts": "Zwei Hut", "Two knives": "Zwei Messer"}
     translate = scripted(answers, glossary=GLOSSARY)
