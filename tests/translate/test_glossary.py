@@ -110,9 +110,9 @@ def test_only_an_english_term_s_last_word_takes_the_plural():
     ]
 
 
-@pytest.mark.parametrize(("text", "hint"), [("yeux", "eyes"), ("blanche", "white"), ("blanc", "white")])
+@pytest.mark.parametrize(("text", "hint"), [("yeux", "eyes"), ("verte", "green"), ("vert", "green")])
 def test_the_model_reads_a_translation_with_an_s_where_the_source_has_a_plural(text, hint):
-    (span,) = Glossary([("œil", "eye"), ("blanc", "white")], ("fr", "en")).find(text)
+    (span,) = Glossary([("œil", "eye"), ("vert", "green")], ("fr", "en")).find(text)
     assert span.hint == hint
 
 
