@@ -43,6 +43,16 @@ from scripted import scripted
         ("He came on 12/25/2024.", "Er kam am 25. Dezember 2024."),
         ("3 dogs run at 5 pm.", "Um 17 Uhr rennen 3 Hunde."),
         ("It has Bluetooth 5.0 and iOS 17.2.", "Es hat Bluetooth 5.0 und iOS 17.2."),
+        ("Bluetooth 5.3 and 802.11g are in version 1.2b.", "Bluetooth 5.3 und 802.11g sind in Version 1.2b."),
+        ("It holds 10,000mAh.", "Es fasst 10.000 mAh."),
+        ("It costs USD1,500.", "Es kostet 1.500 USD."),
+        ("It costs $2.5bn.", "Es kostet 2,5 Mrd. Dollar."),
+        ("It costs $2 million.", "Es kostet zwei Millionen Dollar."),
+        ("It is from the 1930s.", "Es ist aus den 30er Jahren."),
+        ("We close on December 24 and 25.", "Wir schließen am 24. und 25. Dezember."),
+        ("It runs Dec 1-15, 2024.", "Es läuft vom 1. bis 15. Dezember 2024."),
+        ("It runs March 28 to April 2.", "Es läuft vom 28. März bis 2. April."),
+        ("In May 20 people came.", "Im Mai kamen 20 Leute."),
     ],
 )
 def test_a_right_rewriting_stands(source, output):
@@ -85,6 +95,18 @@ def test_a_right_rewriting_stands(source, output):
         ("2 billion", "2 Billionen", "2 Milliarden"),
         ("12.5%", "12,5", "12,5%"),
         ("< 2 kg", "2 kg", "< 2 kg"),
+        ("10,000mAh", "10,000mAh", "10.000mAh"),
+        ("10,000mAh", "10.000 Ah", "10.000mAh"),
+        ("1,250kg/ha", "1,250kg/ha", "1.250kg/ha"),
+        ("1,200/1,400", "1,200/1,400", "1.200/1.400"),
+        ("1.5s", "1,5er", "1,5s"),
+        ("5s", "5er", "5s"),
+        ("10 000", "10 0", "10.000"),
+        ("38 100", "38.100", "38 100"),
+        ("A1,000", "A1,0", "A1,000"),
+        (":007", ":7", ":007"),
+        ("$2.5bn", "2,5 Billionen $", "2,5 Milliarden $"),
+        ("£5m", "5 £", "5 Millionen £"),
         ("6-12", "12-6", "6-12"),
         ("10x20 cm", "10 cm", "10x20 cm"),
         ("12/25/2024", "12/25/2024", "25.12.2024"),
@@ -108,6 +130,10 @@ def test_a_wrong_value_is_repaired_as_a_whole(english, wrong, right):
 def test_an_english_ending_gives_way_to_the_targets():
     assert scripted({"It is 1980s pop.": "Es ist 1980s Pop."})("It is 1980s pop.").translation == "Es ist 1980er Pop."
     assert scripted({"She is 1st.": "Sie ist 1st."})("She is 1st.").translation == "Sie ist 1."
+
+
+def test_a_number_behind_a_sign_of_times_keeps_its_zeros():
+    assert scripted()("Qty x1,000").translation == "Qty x1.000"
 
 
 def test_the_second_try_shows_the_model_the_value_in_the_targets_form():
@@ -144,6 +170,14 @@ def test_a_date_that_reads_in_two_ways_needs_a_region(lang, expected, flags):
         (("de_CH", "en"), "Es hat 1'500 oder 2’500 Teile.", "It has 1,500 or 2,500 parts.", None),
         (("en", "en_GB"), "She is 1st.", "It was her 1st win.", None),
         (("en", "hi"), "5 million", "5", "5,000,000"),  # Hindi counts in lakhs and crores
+        (("de", "en"), "Es sind 40 Prozent von 400 Metern.", "It is 40 per cent of 400 metres.", None),
+        (("de", "en"), "Es geht am 24. und 25. Dezember.", "It goes on December 24 and 25.", None),
+        (("de", "en"), "Es geht am 6. November.", "It goes on Nov. 6.", None),
+        (("fr", "en"), "Il ferme a 17 h 30.", "It closes at 5:30 pm.", None),
+        (("en", "fr"), "It costs €100 million.", "Il vaut 100 millions d’euros.", None),
+        (("en", "fr"), "19th", "19", "dix-neuvième"),
+        (("en", "fr"), "1930s", "1930", "1930s"),
+        (("en", "ru"), "It is 72 kilometers for 20 million.", "Это 72 км для 20 млн зрителей.", None),
         (("en", "xx"), "It has 1,500.5 parts.", "Ma 1,500.5 pu lo.", None),
     ],
 )

@@ -7,6 +7,7 @@ import regex
 from fairseq_emmt.formats.markup import OBJECT, TAG
 from fairseq_emmt.formats.words import UNSPACED
 from fairseq_emmt.translate.casing import case_of
+from fairseq_emmt.translate.protectors.numbers import PREFIX
 from fairseq_emmt.translate.protectors.spans import TAKEN, Span
 
 _APART = f"{TAG}{TAKEN}"
@@ -49,11 +50,12 @@ _ADDRESSES = [
 ]
 _CHOICE = regex.compile(r"\{\s*\w+\s*,\s*(?:plural|select|selectordinal)\s*,")
 
-_TAIL = rf"(?:[-/.:](?:{_ALNUM}*\d{_ALNUM}*+|[A-Z]{{1,4}}(?!{_ALNUM})))*+"
+_TAIL = rf"(?:[-/.:](?:{_ALNUM}*\d{_ALNUM}*+|[A-Z]{{1,4}}(?!{_ALNUM}))|,\d{_ALNUM}*+)*+"
 _PREFIX = r"(?:[A-Z]{1,8}-|(?!(?i:mid|pre|top|post|over|sub)-)[A-Za-z]{1,4}-(?=\d))"
 _CODES = [
     # B52, XK-4471, ab-200 and snake_case, but not mid-1980s or under-18
     rf"(?:{_PREFIX}+\d|{_PREFIX}*(?:[A-Za-z]++\d|_*+[A-Za-z\d]++_++[A-Za-z\d])){_ALNUM}*+{_TAIL}",
+    r"802\.\d\d?[a-z]{1,2}\b",  # a standard of networks, and no weight in grams
     r"(?:\+\d{1,3}[ -]?(?:\(\d+\) ?)?|\(\d{3}\) ?)\d{2,}(?:[ -]\d{2,})++|\+\d{7,}",  # telephone numbers
     rf"(?<![.,:]|\d[\s'’])(?:0\d{_ALNUM}*+(?![.,:]\d)|\d++(?:-\d++){{2,}}|\d++-[A-Z]{{1,3}}(?!\p{{Latin}}|-\p{{Latin}})){_TAIL}",
 ]
@@ -91,7 +93,7 @@ class Literals:
             )
 
 
-CODES = Patterns(rf"(?<!{_ALNUM})(?=[\w+(-]{{0,40}}[\d_])(?:{'|'.join(_CODES)})", r"[\d_]")
+CODES = Patterns(rf"(?<!{_ALNUM})(?!{PREFIX}\d+[.,]\d)(?=[\w+(-]{{0,40}}[\d_])(?:{'|'.join(_CODES)})", sign=r"[\d_]")
 OTHER_DIGITS = Patterns(rf"(?<!{_ALNUM})\p{{Latin}}*+\d{_ALNUM}*+(?:[-/.:,]\d{_ALNUM}*+)*+", r"\d")
 SYMBOLS = Patterns(
     rf"(?![`´^]){_SYMBOL}(?:{_SYMBOL}|[\u200d\ufe0f\u20e3\U000e0020-\U000e007f])*+",

@@ -26,6 +26,7 @@ MEASURES = {
 # These inflect and join other words so freely ("dreijährig") that only another unit in their place is wrong.
 DURATIONS = [f"duration-{name}" for name in "second minute hour day week month year".split()]
 CURRENCIES = {"$": "USD", "€": "EUR", "£": "GBP", "¥": "JPY", "₹": "INR", "₩": "KRW", "₽": "RUB", "₺": "TRY"}
+PREFIX = f"(?:[xX]|{'|'.join(CURRENCIES.values())}|AUD|CAD|CHF|CNY|Rs)"  # may touch a number, as in "USD1,500"
 _SCALE = regex.compile(r"0\s?([\p{L}\p{M}]+)")
 
 
@@ -50,11 +51,17 @@ class Notation:
         self._group = SPACE if self.group.isspace() else either(typed)
 
     @property
+    def grouped(self) -> str:
+        """The pattern of a whole number whose thousands are set apart. "10 000" is one, but "38 100" may be two."""
+        spaced = rf"(?={SPACE}(?:\d{{3}}{SPACE}){{0,3}}0\d\d)(?:{SPACE}\d{{3}}){{1,5}}"
+        return rf"[1-9]\d{{0,2}}(?:(?:{self._group}\d{{3}})+|{spaced})"
+
+    @property
     def pattern(self) -> str:
         """Of a number without its sign."""
         point = regex.escape(self.decimal)
         bare = r"|(?<![\w.])\.\d+" if self.decimal == "." else ""
-        return rf"(?:(?:[1-9]\d{{0,2}}(?:{self._group}\d{{3}})+|\d+)(?:{point}\d+)?{bare})"
+        return rf"(?:(?:{self.grouped}|\d+)(?:{point}\d+)?{bare})"
 
     def read(self, text: str) -> Decimal:
         return Decimal(".".join(regex.sub(r"\D", "", part) for part in text.split(self.decimal)))
@@ -70,18 +77,21 @@ class Notation:
         return whole + (f"{point}{fraction}0*" if fraction else f"(?:{point}0{{1,2}})?")
 
     def words(self, number: Decimal, ordinal: bool = False) -> list[str]:
-        """A whole number spelt out, in each gender and case."""
+        """A whole number spelt out, in each gender and case. The plain form is the first."""
         from unicode_rbnf import FormatPurpose
 
         if self._speller is not None and number == int(number) and number <= 1_000_000:
             with contextlib.suppress(Exception):  # some languages have no rule for it, and the library no one error
                 purpose = FormatPurpose.ORDINAL if ordinal else FormatPurpose.CARDINAL
-                forms = self._speller.format_number(int(number), purpose).text_by_ruleset.values()
-                return [form.replace("\xad", "") for form in forms]
+                spelt = self._speller.format_number(int(number), purpose)
+                return [form.replace("\xad", "") for form in (spelt.text, *spelt.text_by_ruleset.values())]
         return []
 
-    def unit_names(self, unit: str) -> set[str]:
-        return {_without_number(self.measure(Decimal(count), "0", unit)) for count in ("1", "2", "5", "1.5")}
+    def unit_names(self, unit: str, length: Any = "long") -> set[str]:
+        locales = [self.locale, *(Locale("en", region) for region in ("US", "GB") if self.locale.language == "en")]
+        forms = (units.format_unit(count, unit, length, "0", one) for one in locales for count in (1, 2, 5, 1.5))
+        names = {regex.sub(r"\d", "", form).strip() for form in forms}
+        return names | {f"{name}n" for name in names if self.locale.language == "de" and name.endswith(("e", "er"))}
 
     def measure(self, number: Decimal, written: str, unit: str) -> str:
         """A number that is `written` already, with the name of its unit."""
@@ -109,8 +119,17 @@ class Notation:
     @cached_property
     def scales(self) -> dict[str, int]:
         """Words such as "million", in lower case, each with its size."""
-        layouts = (item for form in self.locale.compact_decimal_formats["long"].values() for item in form.items())
-        return {word[1].lower(): int(size) for size, one in layouts if (word := _SCALE.fullmatch(one.pattern))}
+        return self._scales("long")
+
+    @cached_property
+    def short_scales(self) -> dict[str, int]:
+        """Such as "Mio.", without its stop. A single letter may as well be a unit."""
+        return {word: size for word, size in self._scales("short").items() if len(word) > 1}
+
+    def _scales(self, length: str) -> dict[str, int]:
+        layouts = (item for form in self.locale.compact_decimal_formats[length].values() for item in form.items())
+        words = ((_SCALE.fullmatch(one.pattern.removesuffix("'.'")), size) for size, one in layouts)
+        return {word[1].lower(): int(size) for word, size in words if word}
 
     @cached_property
     def _speller(self) -> Any:
@@ -118,7 +137,3 @@ class Notation:
 
         known = self.locale.language in RbnfEngine.get_supported_languages()
         return RbnfEngine.for_language(self.locale.language) if known else None
-
-
-def _without_number(text: str) -> str:
-    return regex.sub(r"\d", "", text).strip()

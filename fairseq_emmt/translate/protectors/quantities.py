@@ -4,12 +4,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from decimal import Decimal
 from functools import cache, cached_property, partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import regex
 from babel import Locale
 
-from fairseq_emmt.translate.protectors.numbers import DURATIONS, MEASURES, SPACE, Notation, either, stems
+from fairseq_emmt.translate.protectors.number_words import NumberWords
+from fairseq_emmt.translate.protectors.numbers import DURATIONS, MEASURES, PREFIX, SPACE, Notation, either, stems
 from fairseq_emmt.translate.protectors.spans import Span
 from fairseq_emmt.translate.sentences import ordinal_mark
 
@@ -22,90 +23,148 @@ _DIGIT = regex.compile(r"[\d\p{No}]")
 _FRACTION = r"(?:\d{1,3} )?\d{1,3}/\d{1,3}|\d*[¼-¾⅐-⅞]"
 _JOIN = f"(?:{SPACE}|-)?"
 # "Bluetooth 5.0" and "section 3.2" are names, and have a point in every language.
-_LABEL = regex.compile(r"(?:\b(?i:version|section|chapter|figure|fig|step|v)\.?|\w\p{Lu}\w*|\w \p{Lu}\w+) $")
+_NUMBERED = "version|section|chapter|figure|fig|step|v|android|bluetooth|java|python|ubuntu|windows"
+_LABEL = regex.compile(rf"(?:\b(?i:{_NUMBERED})\.?|\w\p{{Lu}}\w*|\w \p{{Lu}}\w+) $")
+_SHORT_SCALES = {"k": 10**3, "m": 10**6, "mn": 10**6, "b": 10**9, "bn": 10**9}  # of money, in English
 _MINUS = "(?:[-−–]|(?i:minus) )"
 _SIGNS = {None: UNSIGNED, "+": r"(?:\+|(?i:plus) )"}
-_DECADES = {"de": "er", "en": "s"}
-_RANGE = regex.compile(r" ?[-–—x×] ?| (?i:to|through|and|or|by|bis|und|oder|à|et|a|y|e|tot|до|и) ")
+RANGE = regex.compile(r" ?[-–—x×] ?| (?i:to|through|and|or|by|bis|und|oder|à|et|a|y|e|tot|до|и) ")
+
+
+class _Quantity(NamedTuple):
+    match: Any
+    number: Decimal
+    scale: int  # such as a million, which is written as a word
+    grouped: bool  # and so no year
+    ordinal: bool
+    unit: str | None
+
+    @property
+    def is_decade(self) -> bool:
+        return (self.match["suffix"] or "").endswith(("s", "S"))
+
+    @property
+    def is_age(self) -> bool:
+        """The unit of "a 3-year-old" cannot be written by rule."""
+        return self.unit in DURATIONS and self.match["gap"] == "-"
 
 
 class Quantities:
     def __init__(self, source: Locale, target: Locale) -> None:
         self._source, self._target = Notation(source), Notation(target)
+        self._source_words, self._target_words = NumberWords(self._source), NumberWords(self._target)
+        self._pattern = cache(self._compile)
         self._names = cache(self._target.unit_names)
 
     @cached_property
     def _units(self) -> dict[str, str]:
         """Each of the source's names of a unit, in lower case."""
-        notations = [self._source, *[Notation(Locale("en", region)) for region in ("US", "GB") if self._english]]
-        units = [*MEASURES, *DURATIONS]
-        return {name.lower(): unit for one in notations for unit in units for name in one.unit_names(unit)}
+        return {name.lower(): unit for unit in [*MEASURES, *DURATIONS] for name in self._source.unit_names(unit)}
 
     @property
     def _english(self) -> bool:
         return self._source.locale.language == "en"
 
-    @cached_property
-    def _pattern(self) -> Any:
+    def _compile(self, with_words: bool) -> Any:
         symbols = [symbol for listed in MEASURES.values() for symbol in listed.split()]
         symbol = f"{either(symbols)}|(?i:{either(symbol for symbol in symbols if len(symbol) > 1)})"
         inch = r'(?<!(?:^|[\s(])"[^"]{0,300})"'  # one that closes no quotation
-        ordinal = r"\.(?= \p{L})" if ordinal_mark(self._source.locale.language) else "(?!)"
-        suffix = "(?i:st|nd|rd|th|['’]?s)" if self._english else ordinal
+        ordinal = rf"\.(?={SPACE}\p{{L}})" if ordinal_mark(self._source.locale.language) else "(?!)"
+        suffix = r"(?<!\.\d+)(?i:st|nd|rd|th|(?<=0)['’]?s)" if self._english else ordinal
+        number, grouped = self._source.pattern, self._source.grouped
+        words = self._source_words.pattern if with_words else "(?!)"
+        short_scale = either(_SHORT_SCALES if self._english else ())
         return regex.compile(
-            rf"(?:(?<![\p{{Latin}}\d_])|(?<=\d[xX]))(?<!\d[.,:/])(?P<bound>(?:[<>]=?|[≤≥~≈±]){SPACE}?)?"
+            # A number with a slash is a fraction or a date, but not if it is grouped, as in "1,200/1,400".
+            rf"(?:(?<![\p{{Latin}}\d_]|\d[.,:/])|(?<=\d[xX]|\b{PREFIX})|(?<=/)(?={grouped}))"
+            rf"(?P<bound>(?:[<>]=?|[≤≥~≈±]){SPACE}?)?"
             rf"(?P<sign>(?<![^\s(\[:=]|\d\S* )[-−–+]|−)?(?:(?P<money>\p{{Sc}}){SPACE}?)?"
-            rf"(?:(?P<fraction>{_FRACTION})|(?P<number>{self._source.pattern}))(?![.,:/]?\d)"
-            rf"(?:{SPACE}?(?P<scale>(?i:{either(self._source.scales)}))(?!\p{{Latin}}))?"
-            rf"(?:(?<!\d{{4}}(?=\.))(?P<suffix>{suffix})|{SPACE}?(?P<money>\p{{Sc}})(?!{SPACE}?\d)"
+            rf"(?:(?:(?P<fraction>{_FRACTION})|(?P<number>{number})){WHOLE}|(?P<number>{grouped})(?=/)"
+            rf"|(?P<words>{words}))"
+            rf"(?:(?:{SPACE}?(?P<scale>(?i:{either(self._source.scales)}))"
+            rf"|(?<=\p{{Sc}}[\d.,]+)(?P<scale>(?i:{short_scale})))(?!\p{{Latin}}))?"
+            rf"(?:(?<=\d)(?<!\d{{4}}(?=\.))(?P<suffix>{suffix})|{SPACE}?(?P<money>\p{{Sc}})(?!{SPACE}?\d)"
             rf"|(?P<gap>{_JOIN})(?:(?P<name>(?i:{either(self._units)}))|(?P<symbol>{symbol}))(?![/²³]|-(?i:shirt|neck))"
-            rf'|(?=")(?P<symbol>{inch}))?(?:(?=[xX]\d)|(?![\p{{Latin}}\d_]))'
+            # The letters of "10,000mAh" are a unit that is not listed. Without a separator, as in "4K", it is a code.
+            rf'|(?=")(?P<symbol>{inch})|(?<=[.,]\d+)(?P<letters>[A-Za-zµμΩ]{{1,5}}))?'
+            rf"(?:(?=[xX]\d)|(?![\p{{Latin}}\d_]))"
         )
 
     def find(self, text: str) -> Iterator[Span]:
         spans: list[Span] = []
-        for match in self._pattern.finditer(text) if _DIGIT.search(text) else ():
-            span = self._span(match)
-            if spans and _RANGE.fullmatch(text, spans[-1].end, span.start):
+        with_words = self._source_words.may_be_in(text)
+        for match in self._pattern(with_words).finditer(text) if with_words or _DIGIT.search(text) else ():
+            if (span := self._span(match)) is None:
+                continue
+            if spans and RANGE.fullmatch(text, spans[-1].end, span.start):
                 spans[-1] = replace(spans[-1], sequence=spans[-1].sequence or span.start)
                 span = replace(span, sequence=spans[-1].sequence)
             spans.append(span)
         return iter(spans)
 
-    def _span(self, match: Any) -> Span:
-        (start, end), target, digits = match.span(), self._target, match["number"] or ""
-        if len(digits) > _MAX_LENGTH or (match[0] == digits and _is_label(match) and self._source.decimal == "."):
+    def _span(self, match: Any) -> Span | None:
+        (start, end), digits = match.span(), match["number"] or ""
+        if len(digits) > _MAX_LENGTH or regex.match(r"0\d", digits) or self._is_label(match):
             return Span(start, end, "exact")
-        unit = self._units.get((match["name"] or "").lower()) or _unit_of(match["symbol"])
-        number = self._source.read(digits) if digits else Decimal(2)  # a fraction takes the plural
-        grouped = bool(regex.search(r"\d\D\d", digits.partition(self._source.decimal)[0]))
-        written = match["fraction"] or target.write(number, grouped)
-        if match["scale"]:
-            size = self._source.scales[match["scale"].lower()]
-            written, number, grouped = target.scaled(number, size), number * size, True
-        if (match["suffix"] or "").lower().lstrip("'’") == "s":
-            written += _DECADES.get(target.locale.language, "")
-        elif match["suffix"]:
-            written += ordinal_mark(target.locale.language)
-        elif match["money"]:
-            written = target.amount(written, match["money"])
-        elif match["symbol"]:
-            written += f"{match['gap'] or ''}{match['symbol']}"
-        elif unit in DURATIONS and match["gap"] == "-":
-            end = match.start("gap")  # "a 3-year-old" cannot be written by rule
-        elif unit:
-            written = target.measure(number, written, unit)
-        written = f"{match['bound'] or ''}{match['sign'] or ''}{written}"
-        accepts = partial(self._accepts, match, number, grouped, unit, written)
-        return Span(start, end, "value", written, accepts, wording=bool(match["suffix"]))
+        if (quantity := self._read(match)) is None:
+            return None
+        end = match.start("gap") if quantity.is_age else end
+        written = f"{match['bound'] or ''}{match['sign'] or ''}{self._write(quantity)}{match['letters'] or ''}"
+        accepts = partial(self._accepts, quantity, written)
+        return Span(start, end, "value", written, accepts, wording=quantity.ordinal or bool(match["words"]))
 
-    def _accepts(self, match: Any, number: Decimal, grouped: bool, unit: str | None, written: str, _output: str) -> str:
-        wording = f"(?:{'|'.join(self._wordings(match, number, grouped))})"
+    def _is_label(self, match: Any) -> bool:
+        if self._source.decimal != "." or not regex.fullmatch(r"\d+\.\d+[a-f]?", match[0]):
+            return False
+        before = _LABEL.search(match.string, max(0, match.start() - 40), match.start())
+        return bool(before) or match["number"].endswith(".0")
+
+    def _read(self, match: Any) -> _Quantity | None:
+        unit = self._units.get((match["name"] or "").lower()) or _unit_of(match["symbol"])
+        if match["words"]:
+            if (spelt := self._source_words.certain(match.string, *match.span("words"))) is None:
+                return None
+            number = Decimal(spelt.value)
+            size = 1000 ** (number.adjusted() // 3)
+            scale = size if size >= 10**6 and not number % (size // 10) else 1
+            return _Quantity(match, number, scale, number >= 10_000 or not number % 100, spelt.ordinal, unit)
+        digits = match["number"] or "2"  # a fraction takes the plural
+        scale = (_SHORT_SCALES | self._source.scales)[match["scale"].lower()] if match["scale"] else 1
+        grouped = scale > 1 or bool(regex.search(r"\d\D\d", digits.partition(self._source.decimal)[0]))
+        return _Quantity(match, self._source.read(digits) * scale, scale, grouped, bool(match["suffix"]), unit)
+
+    def _write(self, quantity: _Quantity) -> str:
+        target, (match, number, scale, grouped, ordinal, unit) = self._target, quantity
+        written = target.scaled(number / scale, scale) if scale > 1 else target.write(number, grouped)
+        written = match["fraction"] or written
+        if quantity.is_decade:
+            return written + ("er" if target.locale.language == "de" else "s")  # bare digits would be one year
+        if ordinal:
+            mark = ordinal_mark(target.locale.language)
+            # Bare digits would be a count. But a source's stop may only have ended its sentence.
+            words = [] if mark or match["suffix"] == "." else target.words(number, ordinal=True)
+            return words[0] if words else written + mark
+        if match["money"]:
+            return target.amount(written, match["money"])
+        if match["symbol"]:
+            return f"{written}{match['gap'] or ''}{match['symbol']}"
+        return target.measure(number, written, unit) if unit and not quantity.is_age else written
+
+    def _accepts(self, quantity: _Quantity, written: str, output: str) -> str:
+        match, unit, spelt = quantity.match, quantity.unit, dict(self._target_words.find(output))
+        wording = "|".join(self._wordings(quantity))
+        if spelt:  # "sixty" is not in "sixty-seven"
+            right = either(run for run, value in spelt.items() if value == quantity.number and not match["fraction"])
+            wrong = either(run for run, value in spelt.items() if value != quantity.number)
+            wording = rf"(?<!\p{{L}})(?:{right}(?!\p{{L}})|{wrong}(?!\p{{L}})(*SKIP)(*FAIL))|{wording}"
+        wording = f"(?:{wording})"
+        if match["letters"]:
+            wording += rf"{_JOIN}{match['letters']}(?!\p{{Latin}})"
         if match["money"]:
             names = stems(self._target.currency_names(match["money"]))
-            wording = rf"(?:{names}{SPACE}?{wording}|{wording}{_JOIN}(?:(?:de|di) |d')?{names})"
+            wording = rf"(?:{names}{SPACE}?{wording}|{wording}{_JOIN}(?:(?:de|di) |d['’])?{names})"
         elif unit in MEASURES:
-            wording += _JOIN + stems({*self._names(unit), *MEASURES[unit].split()})
+            wording += _JOIN + stems({*self._names(unit), *self._names(unit, "short"), *MEASURES[unit].split()})
         sign = _SIGNS.get(match["sign"], _MINUS)
         bound = f"{regex.escape(match['bound'].strip())}{SPACE}?" if match["bound"] else ""
         own = rf"{UNSIGNED}{regex.escape(written)}{WHOLE}(?!\p{{Latin}})"
@@ -115,21 +174,25 @@ class Quantities:
             pattern += f"(?!{_JOIN}{stems(others)})"
         return pattern
 
-    def _wordings(self, match: Any, number: Decimal, grouped: bool) -> Iterator[str]:
+    def _wordings(self, quantity: _Quantity) -> Iterator[str]:
         """The patterns of the number alone: with a word such as "million", in digits, and in words."""
-        target = self._target
+        target, (match, number, _, grouped, ordinal, _) = self._target, quantity
         if match["fraction"]:
             yield regex.escape(match["fraction"]) + WHOLE
             return
-        for word, size in target.scales.items():
+        for word, size in (target.scales | target.short_scales).items():
             if size <= number:
-                yield rf"{target.digits(number / size, False)}{SPACE}?(?i:{regex.escape(word)})(?!\p{{Latin}})"
+                count = rf"{target.digits(number / size, False)}|(?<!\p{{L}}){either(target.words(number / size))}"
+                yield rf"(?i:(?:{count}){SPACE}?{regex.escape(word)})(?!\p{{Latin}})(?:\.(?={SPACE}\S))?"
         copied = self._english and match["suffix"] and target.locale.language != "en"  # "1st" is no German
         yield target.digits(number, grouped) + WHOLE + (rf"(?!(?i:{match['suffix']})\b)" if copied else "")
-        words = [*target.words(number), *(target.words(number, ordinal=True) if match["suffix"] else ())]
+        if quantity.is_decade and number // 100 == 19:
+            yield rf"{number % 100:02}{WHOLE}"
+        words = [*target.words(number), *(target.words(number, ordinal=True) if ordinal else ())]
         if match.string.startswith(("月", "월"), match.end()) and number in range(1, 13):
             words.append(target.locale.months["format"]["wide"][int(number)])
-        joins = match["name"] or match.string.startswith("-", match.end())  # "3-year-old" may become one word
+        # "3-year-old" may become one word.
+        joins = ordinal or match["name"] or match.string.startswith("-", match.end())
         yield rf"(?<!\p{{Latin}})(?i:{either(words)})" + r"(?!\p{Latin})" * (not joins)
 
     def spells(self, text: str, digits: str) -> bool:
@@ -138,11 +201,6 @@ class Quantities:
             return False
         words = [word for ordinal in (False, True) for word in self._source.words(Decimal(digits), ordinal)]
         return bool(regex.search(rf"(?<!\p{{Latin}})(?i:{either(words)})", text))
-
-
-def _is_label(match: Any) -> bool:
-    before = _LABEL.search(match.string, max(0, match.start() - 40), match.start())
-    return bool(regex.fullmatch(r"\d+\.\d+", match[0]) and (before or match[0].endswith(".0")))
 
 
 def _unit_of(symbol: str | None) -> str | None:

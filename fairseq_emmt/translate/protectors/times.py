@@ -9,7 +9,7 @@ import regex
 from babel import Locale, dates
 
 from fairseq_emmt.translate.protectors.numbers import SPACE, either, stems
-from fairseq_emmt.translate.protectors.quantities import ALONE, WHOLE
+from fairseq_emmt.translate.protectors.quantities import ALONE, RANGE, WHOLE
 from fairseq_emmt.translate.protectors.spans import Span
 
 _DIGIT = regex.compile(r"\d")
@@ -24,7 +24,7 @@ _TWELVE_HOURS = (
 _HOUR = r"(?P<hour>2[0-4]|[01]?\d)"
 _ALL_HOURS = (
     rf"{_HOUR}(?:[:.](?P<minute>[0-5]\d))?(?:{SPACE}?(?:Uhr|uur)\b|(?=(?: ?[-–] ?| bis | und )[\d:.]+ Uhr\b))"
-    rf"|{_HOUR}[:h](?P<minute>[0-5]\d){WHOLE}(?!\p{{Latin}})"
+    rf"|{_HOUR}(?::|{SPACE}?h{SPACE}?)(?P<minute>[0-5]\d){WHOLE}(?!\p{{Latin}})"
 )
 
 
@@ -50,7 +50,7 @@ class Times:
 
     def _accepts(self, hour: int, minute: int, sure: bool, written: str, _output: str) -> str:
         """`sure` is whether the source says which half of the day it means."""
-        minutes = f"(?:[:.]| ?h ?| Uhr |[时点時시] ?){minute:02}" if minute else "(?:[:.]00|h00)?"
+        minutes = f"(?:[:.]|{SPACE}?h{SPACE}?| Uhr |[时点時시] ?){minute:02}" if minute else "(?:[:.]00|h00)?"
         full, half = (f"0?{number}{minutes}{WHOLE}" for number in (hour or "(?:0|24)", hour % 12 or 12))
         if not sure:
             return f"{ALONE}(?:{full}|{hour + 12}{minutes}{WHOLE})"
@@ -83,7 +83,12 @@ class Dates:
         day = r"(?P<day>3[01]|[12]\d|0?[1-9])(?:(?i:st|nd|rd|th|er)|(?![,:/]?\d|\.\d))(?![\p{Latin}%°])"
         year = rf"(?:\.?,?{SPACE}(?:de )?(?P<year>[12]\d{{3}}){WHOLE})?"
         numeric = r"(?P<parts>\d{1,2}(?P<mark>[./])\d{1,2}(?P=mark)(?:[12]\d{3}|(?<=/)\d\d)|[12]\d{3}-\d\d-\d\d)"
-        named = rf"(?:{day}\.?{SPACE}(?:(?i:of|de) )?{month}|{month}\.?{SPACE}{day}){year}"
+        # In "December 24 and 25" the month is of both days, which are left as numbers for the model to arrange.
+        other, joint = r"(?<![\d:.,])\d\d?(?:st|nd|rd|th|er)?", rf"(?:,?(?:{RANGE.pattern})|, | & )"
+        first = rf"(?<!{other}\.?{joint})"
+        last = rf"(?!{joint}{other}(?![.,:]?\d| ?(?i:[ap]\.?m)\b))"
+        count = r"(?!(?<=\b[Ii]n )\p{L}+ \d\d? \p{Ll})"  # "In May 20 people came"
+        named = rf"(?:{first}{day}\.?{SPACE}(?:(?i:of|de) )?{month}|{count}{month}\.?{SPACE}{day}{last}){year}"
         return regex.compile(rf"{_START}(?:{numeric}{WHOLE}(?![\w-])|{named})")
 
     def find(self, text: str) -> Iterator[Span]:
@@ -119,10 +124,10 @@ class Dates:
 
     def _accepts(self, date: datetime.date, dated: bool, written: str, _output: str) -> str:
         month = stems(_month_names(self._target, date.month))
-        day = rf"0?{date.day}(?!\d)(?:\.(?= \p{{L}})|st|nd|rd|th|er|º)?"
+        day = rf"0?{date.day}(?!\d)(?:\.(?={SPACE}\p{{L}})|st|nd|rd|th|er|º)?"
         year = rf"[.,]?{SPACE}(?:de )?{date.year}" if dated else ""
         digits = regex.sub(r"(?<!\d)0?(?=\d(?!\d))", "0?", regex.escape(written))
-        return rf"{ALONE}(?:{digits}|{day}{SPACE}(?:(?:of|de) )?{month}{year}|{month}{SPACE}{day}{year}){WHOLE}"
+        return rf"{ALONE}(?:{digits}|{day}{SPACE}(?:(?:of|de) )?{month}{year}|{month}\.?{SPACE}{day}{year}){WHOLE}"
 
 
 def _month_names(locale: Locale, month: int) -> set[str]:
