@@ -55,6 +55,7 @@ _PREFIX = r"(?:[A-Z]{1,8}-|(?!(?i:mid|pre|top|post|over|sub)-)[A-Za-z]{1,4}-(?=\
 _CODES = [
     # B52, XK-4471, ab-200 and snake_case, but not mid-1980s or under-18
     rf"(?:{_PREFIX}+\d|{_PREFIX}*(?:[A-Za-z]++\d|_*+[A-Za-z\d]++_++[A-Za-z\d])){_ALNUM}*+{_TAIL}",
+    r"(?<![.,])\d++(?:\^-?\d++|[⁰¹²³⁴-⁹⁻]++)",
     r"802\.\d\d?[a-z]{1,2}\b",  # a standard of networks, and no weight in grams
     r"(?:\+\d{1,3}[ -]?(?:\(\d+\) ?)?|\(\d{3}\) ?)\d{2,}(?:[ -]\d{2,})++|\+\d{7,}",  # telephone numbers
     rf"(?<![.,:]|\d[\s'’])(?:0\d{_ALNUM}*+(?![.,:]\d)|\d++(?:-\d++){{2,}}|\d++-[A-Z]{{1,3}}(?!\p{{Latin}}|-\p{{Latin}})){_TAIL}",

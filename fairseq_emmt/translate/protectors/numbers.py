@@ -15,9 +15,11 @@ SPACE = "[ \xa0\u202f\u2009]"
 MEASURES = {
     "length-millimeter": "mm", "length-centimeter": "cm", "length-meter": "m", "length-kilometer": "km",
     "length-inch": "″", "length-foot": "ft ′", "length-yard": "yd", "length-mile": "mi",
-    "area-square-meter": "m² sqm", "area-square-foot": "ft²", "area-hectare": "ha", "area-acre": "",
+    "area-square-meter": "m² sqm qm", "area-square-foot": "ft²", "area-hectare": "ha", "area-acre": "",
+    "area-square-kilometer": "km²", "area-square-mile": "mi²", "volume-cubic-meter": "m³", "volume-cubic-foot": "ft³",
     "mass-milligram": "mg", "mass-gram": "g", "mass-kilogram": "kg", "mass-ounce": "oz", "mass-pound": "lb lbs",
     "volume-milliliter": "ml", "volume-liter": "l L", "volume-gallon": "gal", "volume-pint": "",
+    "volume-fluid-ounce": "",
     "speed-kilometer-per-hour": "km/h kph", "speed-mile-per-hour": "mph",
     "temperature-celsius": "°C", "temperature-fahrenheit": "°F", "angle-degree": "°", "concentr-percent": "%",
     "power-watt": "W", "power-kilowatt": "kW", "electric-volt": "V", "frequency-hertz": "Hz",
@@ -47,14 +49,17 @@ class Notation:
     def __init__(self, locale: Locale) -> None:
         self.locale = locale
         self.decimal, self.group = numbers.get_decimal_symbol(locale), numbers.get_group_symbol(locale)
-        typed = {self.group, *("’'" if self.group in "’'" else ""), "\u202f", "\u2009"}
+        typed = {self.group, *("’'" if self.group in "’'" else ""), *"\xa0\u202f\u2009"}
         self._group = SPACE if self.group.isspace() else either(typed)
 
     @property
     def grouped(self) -> str:
-        """The pattern of a whole number whose thousands are set apart. "10 000" is one, but "38 100" may be two."""
-        spaced = rf"(?={SPACE}(?:\d{{3}}{SPACE}){{0,3}}0\d\d)(?:{SPACE}\d{{3}}){{1,5}}"
-        return rf"[1-9]\d{{0,2}}(?:(?:{self._group}\d{{3}})+|{spaced})"
+        """The pattern of a whole number whose thousands are set apart. In any language, a space may do that."""
+        return rf"[1-9]\d{{0,2}}(?:(?:{self._group}\d{{3}})+|(?: \d{{3}}){{1,5}})"
+
+    def may_be_several(self, text: str) -> bool:
+        """Whether a number may as well be two, or a telephone's, as "38 100" may and "10 000" may not."""
+        return " " in text and not text.endswith(" 000") and not self.group.isspace()
 
     @property
     def pattern(self) -> str:
@@ -84,7 +89,9 @@ class Notation:
             with contextlib.suppress(Exception):  # some languages have no rule for it, and the library no one error
                 purpose = FormatPurpose.ORDINAL if ordinal else FormatPurpose.CARDINAL
                 spelt = self._speller.format_number(int(number), purpose)
-                return [form.replace("\xad", "") for form in (spelt.text, *spelt.text_by_ruleset.values())]
+                forms = [form.replace("\xad", "") for form in (spelt.text, *spelt.text_by_ruleset.values())]
+                # German mostly drops the "ein" of these.
+                return forms + [form[3:] for form in forms if form.startswith(("einhundert", "eintausend"))]
         return []
 
     def unit_names(self, unit: str, length: Any = "long") -> set[str]:
@@ -95,7 +102,8 @@ class Notation:
 
     def measure(self, number: Decimal, written: str, unit: str) -> str:
         """A number that is `written` already, with the name of its unit."""
-        return regex.sub(r"\d+", written, units.format_unit(number, unit, "long", "0", self.locale), count=1)
+        layout = units.format_unit(number, unit, "long", "0", self.locale).replace("\xa0", " ")
+        return regex.sub(r"\d+", written, layout, count=1)
 
     def currency_names(self, symbol: str) -> set[str]:
         """Such as $, USD, US-Dollar and Dollar."""

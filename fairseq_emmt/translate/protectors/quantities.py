@@ -10,7 +10,16 @@ import regex
 from babel import Locale
 
 from fairseq_emmt.translate.protectors.number_words import NumberWords
-from fairseq_emmt.translate.protectors.numbers import DURATIONS, MEASURES, PREFIX, SPACE, Notation, either, stems
+from fairseq_emmt.translate.protectors.numbers import (
+    CURRENCIES,
+    DURATIONS,
+    MEASURES,
+    PREFIX,
+    SPACE,
+    Notation,
+    either,
+    stems,
+)
 from fairseq_emmt.translate.protectors.spans import Span
 from fairseq_emmt.translate.sentences import ordinal_mark
 
@@ -22,10 +31,13 @@ _MAX_LENGTH = 24  # a longer number is rather a code, and more than Babel can wr
 _DIGIT = regex.compile(r"[\d\p{No}]")
 _FRACTION = r"(?:\d{1,3} )?\d{1,3}/\d{1,3}|\d*[¼-¾⅐-⅞]"
 _JOIN = f"(?:{SPACE}|-)?"
+_OF = f"{_JOIN}(?:(?:de|di) |d['’])?"
 # "Bluetooth 5.0" and "section 3.2" are names, and have a point in every language.
-_NUMBERED = "version|section|chapter|figure|fig|step|v|android|bluetooth|java|python|ubuntu|windows"
-_LABEL = regex.compile(rf"(?:\b(?i:{_NUMBERED})\.?|\w\p{{Lu}}\w*|\w \p{{Lu}}\w+) $")
+_NUMBERED = """version section chapter article clause paragraph page table figure fig step v
+    android bluetooth java python ubuntu windows"""
+_LABEL = regex.compile(rf"(?:\b(?i:{either(_NUMBERED.split())}s?)\.?|\w\p{{Lu}}\w*|\w \p{{Lu}}\w+) $")
 _SHORT_SCALES = {"k": 10**3, "m": 10**6, "mn": 10**6, "b": 10**9, "bn": 10**9}  # of money, in English
+_CLOCK = regex.compile(r"(2[0-3]|1?\d)\.([0-5]\d)")  # a decimal, or a time as the British write it
 _MINUS = "(?:[-−–]|(?i:minus) )"
 _SIGNS = {None: UNSIGNED, "+": r"(?:\+|(?i:plus) )"}
 RANGE = regex.compile(r" ?[-–—x×] ?| (?i:to|through|and|or|by|bis|und|oder|à|et|a|y|e|tot|до|и) ")
@@ -38,6 +50,7 @@ class _Quantity(NamedTuple):
     grouped: bool  # and so no year
     ordinal: bool
     unit: str | None
+    money: str | None  # its symbol
 
     @property
     def is_decade(self) -> bool:
@@ -58,8 +71,19 @@ class Quantities:
 
     @cached_property
     def _units(self) -> dict[str, str]:
-        """Each of the source's names of a unit, in lower case."""
-        return {name.lower(): unit for unit in [*MEASURES, *DURATIONS] for name in self._source.unit_names(unit)}
+        """Each of the source's names of a unit, in lower case, with short ones such as "sq ft"."""
+        names = {name: unit for unit in [*MEASURES, *DURATIONS] for name in self._source.unit_names(unit)}
+        short = {name: unit for unit in MEASURES for name in self._source.unit_names(unit, "short") if " " in name}
+        dotted = {name.replace(" ", ". "): unit for name, unit in short.items()}
+        return {name.lower(): unit for name, unit in (short | dotted | names).items()}
+
+    @cached_property
+    def _currencies(self) -> dict[str, str]:
+        """The symbol for each code, and for names that mean nothing else, as "pounds" and "won" do."""
+        names = ((name.lower(), symbol) for symbol in "$€" for name in self._source.currency_names(symbol))
+        return {code.lower(): symbol for symbol, code in CURRENCIES.items() if code not in ("TRY", "RUB")} | {
+            name: symbol for name, symbol in names if regex.search("d[oó]l+ar|euro", name)
+        }
 
     @property
     def _english(self) -> bool:
@@ -84,6 +108,7 @@ class Quantities:
             rf"(?:(?:{SPACE}?(?P<scale>(?i:{either(self._source.scales)}))"
             rf"|(?<=\p{{Sc}}[\d.,]+)(?P<scale>(?i:{short_scale})))(?!\p{{Latin}}))?"
             rf"(?:(?<=\d)(?<!\d{{4}}(?=\.))(?P<suffix>{suffix})|{SPACE}?(?P<money>\p{{Sc}})(?!{SPACE}?\d)"
+            rf"|{_JOIN}(?P<currency>(?i:{either(self._currencies)}))"
             rf"|(?P<gap>{_JOIN})(?:(?P<name>(?i:{either(self._units)}))|(?P<symbol>{symbol}))(?![/²³]|-(?i:shirt|neck))"
             # The letters of "10,000mAh" are a unit that is not listed. Without a separator, as in "4K", it is a code.
             rf'|(?=")(?P<symbol>{inch})|(?<=[.,]\d+)(?P<letters>[A-Za-zµμΩ]{{1,5}}))?'
@@ -106,6 +131,8 @@ class Quantities:
         (start, end), digits = match.span(), match["number"] or ""
         if len(digits) > _MAX_LENGTH or regex.match(r"0\d", digits) or self._is_label(match):
             return Span(start, end, "exact")
+        if self._source.may_be_several(digits):
+            return Span(match.start("number"), match.end("number"), "exact")
         if (quantity := self._read(match)) is None:
             return None
         end = match.start("gap") if quantity.is_age else end
@@ -121,20 +148,21 @@ class Quantities:
 
     def _read(self, match: Any) -> _Quantity | None:
         unit = self._units.get((match["name"] or "").lower()) or _unit_of(match["symbol"])
+        money = match["money"] or self._currencies.get((match["currency"] or "").lower())
         if match["words"]:
             if (spelt := self._source_words.certain(match.string, *match.span("words"))) is None:
                 return None
             number = Decimal(spelt.value)
             size = 1000 ** (number.adjusted() // 3)
             scale = size if size >= 10**6 and not number % (size // 10) else 1
-            return _Quantity(match, number, scale, number >= 10_000 or not number % 100, spelt.ordinal, unit)
+            return _Quantity(match, number, scale, number >= 10_000 or not number % 100, spelt.ordinal, unit, money)
         digits = match["number"] or "2"  # a fraction takes the plural
         scale = (_SHORT_SCALES | self._source.scales)[match["scale"].lower()] if match["scale"] else 1
         grouped = scale > 1 or bool(regex.search(r"\d\D\d", digits.partition(self._source.decimal)[0]))
-        return _Quantity(match, self._source.read(digits) * scale, scale, grouped, bool(match["suffix"]), unit)
+        return _Quantity(match, self._source.read(digits) * scale, scale, grouped, bool(match["suffix"]), unit, money)
 
     def _write(self, quantity: _Quantity) -> str:
-        target, (match, number, scale, grouped, ordinal, unit) = self._target, quantity
+        target, (match, number, scale, grouped, ordinal, unit, money) = self._target, quantity
         written = target.scaled(number / scale, scale) if scale > 1 else target.write(number, grouped)
         written = match["fraction"] or written
         if quantity.is_decade:
@@ -144,8 +172,9 @@ class Quantities:
             # Bare digits would be a count. But a source's stop may only have ended its sentence.
             words = [] if mark or match["suffix"] == "." else target.words(number, ordinal=True)
             return words[0] if words else written + mark
-        if match["money"]:
-            return target.amount(written, match["money"])
+        if money:
+            code = match["currency"] in CURRENCIES.values()
+            return f"{written} {match['currency']}" if code else target.amount(written, money)
         if match["symbol"]:
             return f"{written}{match['gap'] or ''}{match['symbol']}"
         return target.measure(number, written, unit) if unit and not quantity.is_age else written
@@ -160,11 +189,11 @@ class Quantities:
         wording = f"(?:{wording})"
         if match["letters"]:
             wording += rf"{_JOIN}{match['letters']}(?!\p{{Latin}})"
-        if match["money"]:
-            names = stems(self._target.currency_names(match["money"]))
-            wording = rf"(?:{names}{SPACE}?{wording}|{wording}{_JOIN}(?:(?:de|di) |d['’])?{names})"
+        if quantity.money:
+            names = stems(self._target.currency_names(quantity.money))
+            wording = rf"(?:{names}{SPACE}?{wording}|{wording}{_OF}{names})"
         elif unit in MEASURES:
-            wording += _JOIN + stems({*self._names(unit), *self._names(unit, "short"), *MEASURES[unit].split()})
+            wording += _OF + stems({*self._names(unit), *self._names(unit, "short"), *MEASURES[unit].split()})
         sign = _SIGNS.get(match["sign"], _MINUS)
         bound = f"{regex.escape(match['bound'].strip())}{SPACE}?" if match["bound"] else ""
         own = rf"{UNSIGNED}{regex.escape(written)}{WHOLE}(?!\p{{Latin}})"
@@ -176,7 +205,7 @@ class Quantities:
 
     def _wordings(self, quantity: _Quantity) -> Iterator[str]:
         """The patterns of the number alone: with a word such as "million", in digits, and in words."""
-        target, (match, number, _, grouped, ordinal, _) = self._target, quantity
+        target, (match, number, _, grouped, ordinal, *_) = self._target, quantity
         if match["fraction"]:
             yield regex.escape(match["fraction"]) + WHOLE
             return
@@ -186,6 +215,8 @@ class Quantities:
                 yield rf"(?i:(?:{count}){SPACE}?{regex.escape(word)})(?!\p{{Latin}})(?:\.(?={SPACE}\S))?"
         copied = self._english and match["suffix"] and target.locale.language != "en"  # "1st" is no German
         yield target.digits(number, grouped) + WHOLE + (rf"(?!(?i:{match['suffix']})\b)" if copied else "")
+        if clock := _CLOCK.fullmatch(match[0]):
+            yield rf"{clock[1]}(?:[.:]{clock[2]}(?=(?: bis [\d.:]+)? Uhr)|{SPACE}?h{SPACE}?{clock[2]}){WHOLE}"
         if quantity.is_decade and number // 100 == 19:
             yield rf"{number % 100:02}{WHOLE}"
         words = [*target.words(number), *(target.words(number, ordinal=True) if ordinal else ())]
