@@ -2,7 +2,7 @@
 
 import json
 import sys
-from argparse import Namespace
+from argparse import ArgumentTypeError, Namespace
 from typing import Any
 
 from fairseq_emmt.cli.parsing import add_command, add_device_option, comma_list, given, refuse_options
@@ -41,7 +41,9 @@ def _add_run(commands: Any) -> None:
 
 
 def seed_list(text: str) -> list[int]:
-    return [int(seed) for seed in comma_list(text)]
+    if not all(map(str.isdecimal, seeds := comma_list(text))):
+        raise ArgumentTypeError(f"give whole numbers with commas between them, as 1,2,3, and not {text!r}")
+    return list(map(int, seeds))
 
 
 def _run(args: Namespace) -> None:

@@ -7,6 +7,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from fairseq_emmt.errors import InputError
 from fairseq_emmt.experiment.cells import Cell
 from fairseq_emmt.experiment.changes import Busy, locked
 from fairseq_emmt.experiment.records import MODEL_KEYS, Recorder, with_features_of
@@ -64,6 +65,10 @@ def _offers(
     hints = []
     recorder.forget()
     for cell in filter(_is_open, cells):
+        try:
+            recorder.record(cell)
+        except InputError:  # one that `--only` left out, whose files are still to come
+            continue
         for other in others:
             theirs = other.record() if other.seed == cell.run.seed else None
             if not (theirs and (other.training() if cell.trains else _has_our_members(other, cell, offers))):

@@ -12,7 +12,7 @@ from typing import Any
 from fairseq_emmt.errors import InputError
 from fairseq_emmt.evaluate import additions
 from fairseq_emmt.experiment.cells import Cell, cells_of
-from fairseq_emmt.experiment.changes import Busy, Change, change_of, locked
+from fairseq_emmt.experiment.changes import Busy, Change, change_of, has_results, locked
 from fairseq_emmt.experiment.checks import check_cells
 from fairseq_emmt.experiment.file import read_experiment
 from fairseq_emmt.experiment.launchers import Local, Slurm, visible_gpus
@@ -110,7 +110,9 @@ def _left_to_do(
 ) -> tuple[list[Cell], dict[Cell, Change]]:
     """The chosen cells that have work left, checked; and the changes in all, since all end up in one table."""
     _check_folder(experiment.output)
-    changes = {cell: change for cell in cells if (change := change_of(cell.run, recorder.record(cell)))}
+    wanted = _chosen(experiment, cells, only)
+    known = [cell for cell in cells if cell in wanted or has_results(cell.run)]  # the others' inputs may come later
+    changes = {cell: change for cell in known if (change := change_of(cell.run, recorder.record(cell)))}
     refused = {cell: change for cell, change in changes.items() if not (change.grown and _can_decode(cell))}
     if refused and not overwrite:
         check_cells(list(refused), experiment.path, options_only=True)  # a misspelling is no change to consent to
@@ -122,7 +124,7 @@ def _left_to_do(
             f"{first.run.folder} was run otherwise: {change.cause}. Undo the change, choose another folder with -o, "
             f"or add --overwrite to discard what is out of date in {len(refused)} run(s) of {systems}{hint}"
         )
-    chosen = [cell for cell in _chosen(experiment, cells, only) if cell in changes or not cell.is_done()]
+    chosen = [cell for cell in wanted if cell in changes or not cell.is_done()]
     check_cells(chosen, experiment.path)
     return chosen, changes
 

@@ -60,10 +60,13 @@ def test_ready_models_and_files_are_scored_published_and_kept_up_to_date(folder,
     shutil.copytree(image_text("siglip"), folder / "siglip")
     raw = [f'"Neu", {line}' for line in lines(scenes / "test.de")]
     wanted = [f"&quot; neu &quot; , {line}" for line in lines(toy / "text/test.de")]
+    path = write_experiment(folder / "e.toml", toy, SYSTEMS, 'seeds = [1]\nbaseline = "text"')
+    assert dry_run(path, only=["text"]).startswith("# 1 of 4")  # before the others' files are made
+    with pytest.raises(InputError, match="llm.*No such file"):
+        dry_run(path, only=["llm"])
     for name, text, encoding in (("llm/test.txt", raw, "utf-8-sig"), ("runs/test.tok", wanted, "utf-8")):
         (folder / name).parent.mkdir()
         (folder / name).write_text("\r\n".join([*text, "", ""]), encoding)
-    path = write_experiment(folder / "e.toml", toy, SYSTEMS, 'seeds = [1]\nbaseline = "text"')
     printed, runs = run("emmt run e.toml").out, Runs.open("runs/e")
     assert runs.run("llm", 1).hypotheses("test") == runs.run("tokenised", 1).hypotheses("test") == wanted
     expected = BLEU(tokenize="none", force=True).corpus_score(wanted, [lines(toy / "text/test.de")]).score
@@ -82,6 +85,10 @@ def test_ready_models_and_files_are_scored_published_and_kept_up_to_date(folder,
     assert not any(str(folder).encode() in data for data in contents("published").values())
     assert not run_experiment(read_experiment(path, output="other", reuse=["published"])).failed
     assert not list(folder.glob("other/*/*/*.log"))
+
+    (folder / "llm/test.txt").unlink()
+    outcome = run_experiment(read_experiment(path, output="early", reuse=["published"]), only=["text"])
+    assert [bool(outcome.runs.run(name, 1).scores("test")) for name in ("text", "tokenised", "llm")] == [1, 1, 0]
 
     (folder / "llm/test.txt").write_text("\n".join(reversed(raw)), "utf-8")
     with pytest.raises(InputError, match="llm/seed1 was run otherwise: in decoding test, outputs was"):
