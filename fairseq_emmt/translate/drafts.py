@@ -102,7 +102,8 @@ class Draft:
     def _forms_of(self, number: int) -> list[str]:
         """What the model is to read in a span's place, try by try. After these comes a placeholder."""
         span, vocabulary = self.sentence.spans[number], self._setting.vocabulary
-        if {"public": not span.readable, "taught": not span.wording, None: False}[vocabulary.carrying]:
+        hidden = {"public": not span.readable, "taught": not span.wording, None: span.accepts and not span.readable}
+        if hidden[vocabulary.carrying]:
             return []
         original = self.sentence.originals[number]
         if span.kind == "term" and self._case != "plain":
@@ -182,8 +183,17 @@ class Draft:
             flags += checks.faults(self.text, attempt.text, setting.spelling.is_foreign)
         flags += ["letter"] * (UNKNOWN in attempt.text)
         flags += ["number"] * (not all(map(self._was_spelt_out, _NUMBER.findall(attempt.text))))
+        if self.sentence.parted and not attempt.missing:
+            flags += self._lacks(self.write(attempt, attempt.text, escape=False))
         flags += ["order"] * (len(spans) > 1 and self._runs_together(attempt.text))
         return attempt
+
+    def _lacks(self, text: str) -> list[str]:
+        """A flag for each value or term that a tag divides, and that this translation does not have."""
+        lacking = (
+            one for one in self.sentence.parted if one.accepts and not regex.search(one.accepts(text), text, regex.I)
+        )
+        return ["term" if span.kind == "term" else "number" for span in lacking]
 
     def _runs_together(self, text: str) -> bool:
         """Whether the words between two values are gone, as in "6 12" for "6 to 12"."""

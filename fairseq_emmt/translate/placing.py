@@ -25,15 +25,16 @@ def put_back(numbers: list[int], source: str, text: str, alignment: Alignment) -
     words = len(alignment.target)
     while words and regex.fullmatch(r"[\p{Sentence_Terminal}…]", text[slice(*alignment.target[words - 1])]):
         words -= 1
-    for number in numbers:
-        row = bisect_left(starts, source.index(mask(number)))
-        cut = _cut(alignment.links[:row], alignment.links[row + 1 :], 0, words)
+    lost = f"[{''.join(map(mask, numbers))}]"
+    for run in regex.finditer(f"{lost}(?:[-–/:x]?{lost})*", source):  # "31-27" stays together
+        first, last = bisect_left(starts, run.start()), bisect_left(starts, run.end() - 1)
+        cut = _cut(alignment.links[:first], alignment.links[last + 1 :], 0, words)
         while 0 < cut < words and not _parted(text, alignment.target, cut):
             cut += 1
-        places.append((alignment.target[cut - 1][1] if cut else 0, number))
-    for place, number in sorted(places, reverse=True):
-        space = " " * (not source[: source.index(mask(number))][-1:].isalpha())  # as in "jacket™"
-        text = f"{text[:place]}{space}{mask(number)}{' ' * (place == 0 and words > 0)}{text[place:]}"
+        places.append((alignment.target[cut - 1][1] if cut else 0, run.start(), run[0]))
+    for place, start, masks in sorted(places, reverse=True):
+        space = " " * (not source[start - 1 : start].isalpha())  # as in "jacket™"
+        text = f"{text[:place]}{space}{masks}{' ' * (place == 0 and words > 0)}{text[place:]}"
     return regex.sub(" +", " ", text).strip()
 
 

@@ -14,7 +14,7 @@ FLAGS = {
     "letter": "the model could not write the letter that is shown as \ufffd",
     "lost": "the model dropped a number, name or code, so check where it was put back",
     "term": "the model did not use a glossary term, so check its place and its form",
-    "number": "a number is not in the source",
+    "number": "a number or its unit is not as in the source",
     "date": "a date can be read in two ways, and was left as it is",
     "order": "check that each number and placeholder is in the right place",
     "markup": "check that the tags are round the right words",

@@ -9,6 +9,7 @@ from typing import NamedTuple
 import regex
 
 from fairseq_emmt.formats.markup import TAG, Block, html_blocks, is_html
+from fairseq_emmt.formats.text import squeeze
 from fairseq_emmt.translate.protectors.spans import Protector, Span, find_spans
 from fairseq_emmt.translate.sentences import split_sentences
 
@@ -45,13 +46,17 @@ class Mark(NamedTuple):
 
 @dataclass
 class Sentence:
-    """In `text`, a mask stands for each of `spans`, whose own texts are `originals`."""
+    """In `text`, a mask stands for each of `spans`, whose own texts are `originals`.
+
+    `parted` are the values and terms that a tag divides, as in "<b>30</b> feet". They can be checked but not masked.
+    """
 
     text: str
     spans: list[Span] = field(default_factory=list)
     originals: list[str] = field(default_factory=list)
     marks: list[Mark] = field(default_factory=list)
     entities: dict[int, str] = field(default_factory=dict)  # how the output spells some characters
+    parted: list[Span] = field(default_factory=list)
 
     @property
     def plain(self) -> str:
@@ -79,7 +84,14 @@ class Segmenter:
         position = 0
         for start, end in self._sentences(block, spans, _LINES if entities is None else _WRAPPED_LINES):
             yield "".join(block.raw[position:start])
-            yield _sentence(block, spans, start, end, entities or {})
+            sentence = _sentence(block, spans, start, end, entities or {})
+            if sentence.marks:
+                plain, whole = sentence.plain, {squeeze(original) for original in sentence.originals}
+                found = find_spans(self._protectors, plain)
+                sentence.parted = [
+                    one for one in found if one.accepts and squeeze(plain[one.start : one.end]) not in whole
+                ]
+            yield sentence
             position = end
         yield "".join(block.raw[position:])
 

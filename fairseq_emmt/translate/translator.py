@@ -18,6 +18,7 @@ from fairseq_emmt.translate.locales import language_of, locale_of
 from fairseq_emmt.translate.memory import Memory
 from fairseq_emmt.translate.models import Model, check_languages, default_beam, model_hash, open_model
 from fairseq_emmt.translate.protectors import exact
+from fairseq_emmt.translate.protectors.numbers import PartedNumbers
 from fairseq_emmt.translate.protectors.quantities import Quantities
 from fairseq_emmt.translate.protectors.spans import Protector
 from fairseq_emmt.translate.protectors.terms import Glossary
@@ -69,14 +70,15 @@ class Translator:
         self._origin: list[Any] = []
         languages = language_of(source.lang), language_of(target.lang)
         vocabulary = Vocabulary(source, model.engine.vocabulary, model.carrying)
-        quantities, times = None, list[Protector]()
+        quantities, values = None, list[Protector]()
         if (ours := locale_of(source.lang)) and (theirs := locale_of(target.lang)):  # or else a number is copied
-            quantities, times = Quantities(ours, theirs), [Dates(ours, theirs), Times(ours, theirs)]
+            quantities = Quantities(ours, theirs)
+            values = [PartedNumbers(ours, theirs), Dates(ours, theirs), Times(ours, theirs)]
         knows_names = model.carrying != "taught" or languages[0] in NOUNS_HAVE_CAPITALS
         protectors = [
             exact.Literals(),
             glossary,
-            *times,
+            *values,
             exact.CODES,
             quantities,
             exact.OTHER_DIGITS,

@@ -5,6 +5,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from fairseq_emmt.formats.markup import Block, html_blocks, is_html, plain_blocks
+from fairseq_emmt.translate.protectors.terms import Glossary
 
 from everyday import Structure
 from scripted import scripted
@@ -111,3 +112,36 @@ def test_tags_nest_as_they_did(translate, source):
 def test_plain_blocks_have_the_words_alone():
     assert plain_blocks("<p>A <b>red</b>\n car &amp; co</p><ul><li>Blue</li></ul>") == ["A red car & co", "Blue"]
     assert plain_blocks("a < b\n\n c ") == ["a < b", "c"]
+
+
+@pytest.mark.parametrize(
+    ("source", "expected"),
+    [
+        ("Pay <b>1,299</b>.00 now", "Pay <b>1.299</b>,00 now"),
+        ("Pay <b>1,299<i>.</i></b><u>50</u> now", "Pay <b>1.299<i>,</i></b><u>50</u> now"),
+        ("Pay 1,<b>050</b> now", "Pay 1.<b>050</b> now"),
+        ("See <b>1.2</b>.3 now", "See <b>1.2</b>.3 now"),
+    ],
+)
+def test_a_number_with_a_tag_inside_keeps_its_digits(source, expected):
+    for carrying in ("public", "taught", None):
+        result = scripted(carrying=carrying)(source)
+        assert result.translation == expected and "number" not in result.flags
+
+
+@pytest.mark.parametrize(
+    ("source", "first", "second", "flags"),
+    [
+        ("See <b>30</b> feet.", "Sieh 30 Fuß.", "", ()),
+        ("See <b>30</b> feet.", "Sieh 30 Meter.", "Sieh X1 Fuß.", ()),
+        ("See <b>30</b> feet.", "Sieh 30 Meter.", "Sieh X1 Meter.", ("number",)),
+        ("See <b>5</b> pm.", "Sieh 5 Uhr.", "Sieh X1 Uhr.", ("number",)),
+        ("See <b>30</b> tote <i>bags</i>.", "Sieh 30 große Stofftaschen.", "", ()),
+        ("See <b>30</b> tote <i>bags</i>.", "Sieh 30 große Beutel.", "", ("term",)),
+    ],
+)
+def test_a_value_or_term_that_a_tag_divides_is_checked_as_a_whole(source, first, second, flags):
+    glossary = Glossary([("tote bag", "Stofftasche")], ("en", "de"))
+    result = scripted(lambda text: second if "X1" in text else first, glossary=glossary)(source)
+    assert tuple(flag for flag in result.flags if flag != "markup") == flags
+    assert flags or "Meter" not in result.translation

@@ -155,6 +155,10 @@ def test_the_second_try_shows_the_model_the_value_in_the_targets_form():
 def test_what_cannot_be_repaired_is_flagged():
     assert scripted(lambda text: "Kinder 6 12 spielen.")("Children from 6 to 12 play.").flags == ("order",)
     assert scripted(lambda text: "Ein Hund und 7 Katzen.")("A dog and some cats.").flags == ("number",)
+    result = scripted(lambda text: "Wir gewinnen heute.", lexicon={"gewinnen": "win", "heute": "today"})(
+        "We win 31-27 today."
+    )
+    assert (result.translation, result.flags) == ("Wir gewinnen 31-27 heute.", ("lost",))
     result = scripted(lambda text: "Eine Mauer ist hoch.", lexicon={"ist": "is", "hoch": "high"})(
         "A wall is 30 feet high."
     )
