@@ -6,6 +6,7 @@ no backward pass.
 
 from unittest import mock
 
+import pytest
 import torch
 from fairseq.utils import apply_to_sample
 from torch._subclasses import FakeTensorMode
@@ -25,6 +26,8 @@ def _moved(tensor):
 
 def check_pass(model, loss, batch):
     """`loss` is a function of the batch. The model may keep fake tensors afterwards."""
+    if torch.__version__ < (2, 14):
+        pytest.skip("an older torch may ask for the driver even here, and 2.6 then aborts")
     whole = _Pass(model, loss)
     with (
         mock.patch("torch.onnx.operators.shape_as_tensor", torch.Tensor.size),  # fairseq's fixed positions read it
