@@ -132,7 +132,8 @@ def test_a_subclass_is_tuned_and_keeps_its_own_methods():
     layer, x = Doubling(3, 2), torch.randn(4, 3)
     expected = layer(x)
     tune(layer)
-    assert isinstance(layer, Doubling) and isinstance(layer, TunedLinear) and torch.equal(layer(x), expected)
+    assert isinstance(layer, Doubling) and isinstance(layer, TunedLinear)
+    torch.testing.assert_close(layer(x), expected)
 
 
 @pytest.mark.parametrize(

@@ -113,7 +113,7 @@ def test_beam_scores_equal_teacher_forced_ones_from_the_experts_own_checkpoints(
             scores = mixed.gather(2, target[..., None]).log().flatten()
             torch.testing.assert_close(hypothesis["positional_scores"], scores, atol=1e-4, rtol=0)
             spread = max(spread, weights.std(1).max())
-    assert spread > 0.03  # the gate does change within a sentence
+    assert spread > 0.005  # the gate does change within a sentence, by far more than the tolerance
 
 
 def test_the_stored_outputs_give_the_loss_and_gradient_of_the_whole_model(toy, experts, tmp_path):

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 import psutil
 import pytest
 import torch
+from sacrebleu.metrics import CHRF
 
 from fairseq_emmt import Translator
 from fairseq_emmt.compat.storage import load_checkpoint
@@ -21,7 +22,7 @@ from faults import kill_at_removal, kill_at_sync, kill_when_found
 from toys import CASES, ROOT, contents, lines, stamps
 
 SMALL = "--encoder-embed-dim 32 --encoder-ffn-embed-dim 64 --encoder-layers 1 --decoder-layers 1 --dropout 0"
-OPTIONS = f"{SMALL} --max-epoch 12 --save-interval 5"
+OPTIONS = f"{SMALL} --lr 0.02 --max-epoch 12 --save-interval 5"
 TRAIN = "emmt train captions.csv -s en -t de -o model"
 COMMAND = f"{TRAIN} --untranslated more.en --valid valid.csv --glossary terms.csv --options='{OPTIONS}'"
 
@@ -107,14 +108,17 @@ def test_it_is_up_to_date_for_the_same_request_alone(story, tmp_path):
     assert stamps(folder) == before
 
 
-def test_an_export_trains_on_with_new_pairs_in_batches_that_fit_and_every_pair_is_counted(story, write_table, tmp_path):
-    table = write_table(tmp_path / "captions.csv", count=40).read_text("utf-8").replace("Ball", "Kugel")
+def test_an_export_trains_on_with_new_pairs_in_batches_that_fit_and_every_pair_is_counted(
+    story, scenes, write_table, tmp_path
+):
+    table = write_table(tmp_path / "captions.csv", count=40).read_text("utf-8").replace("Ball", "Stern")
     table += "<p>A box.</p><p>A star.</p>,<p>Ein Kasten.</p>,\n"
     (tmp_path / "captions.csv").write_text(f"{table}A box.,,\n{'A red box. ' * 20},{'Ein Kasten. ' * 20},\n", "utf-8")
     (tmp_path / "small_gpu").mkdir()
     (tmp_path / "small_gpu/__init__.py").write_text("import faults\nfaults.fit_batches_of(4, 'seen')\n")
-    options = "--user-dir small_gpu --dropout 0 --max-epoch 3 --batch-size 8 --max-source-positions 60"
-    write_table(tmp_path / "valid.csv", "test")
+    options = "--user-dir small_gpu --dropout 0 --lr 0.01 --max-epoch 3 --batch-size 8 --max-source-positions 60"
+    valid = write_table(tmp_path / "valid.csv", "test")
+    valid.write_text(valid.read_text("utf-8").replace("Ball", "Stern"), "utf-8")
     command = f"{TRAIN} --valid valid.csv --drop-bad-pairs --no-int8 --json --pretrained {story.folder}/model"
     result = run(command, f"--options={options}", cwd=tmp_path)
     outcome = json.loads(result.out)
@@ -122,8 +126,13 @@ def test_an_export_trains_on_with_new_pairs_in_batches_that_fit_and_every_pair_i
     assert (outcome["pairs"], list(outcome["left_out"].values())) == (40, [1, 1, 1])
     seen = (tmp_path / "seen").read_text().split()
     assert all(seen.count(str(line)) == 3 for line in range(40)) and "40" not in seen
-    assert outcome["before"]["chrf"] == pytest.approx(story.outcome["after"]["chrf"], abs=3)
-    assert outcome["after"] != outcome["before"] and outcome["after"]["bleu"] > 10  # too few updates to learn that anew
+    wanted = [line.replace("Ball", "Stern") for line in lines(scenes / "test.de")]
+    before, after = (
+        Translator.load(root / "model").translate(lines(scenes / "test.en")) for root in (story.folder, tmp_path)
+    )
+    assert outcome["before"]["chrf"] == pytest.approx(CHRF().corpus_score(before, [wanted]).score, abs=1)
+    assert " ".join(after).count("Ball") < " ".join(before).count("Ball") / 2
+    assert outcome["after"]["chrf"] > outcome["before"]["chrf"] > 60
     old, new = ((root / "model/ctranslate2/model.bin").stat().st_size for root in (story.folder, tmp_path))
     assert old < 0.8 * new  # by default it was int8
     assert "Streifenpferd" in Translator.load(tmp_path / "model").translate(["A red zebra."])[0]
