@@ -14,7 +14,8 @@ import regex
 from fairseq_emmt.core.tokenizer import PLACEHOLDERS, Tokenizer
 from fairseq_emmt.formats.text import squeeze
 from fairseq_emmt.translate import casing, checks
-from fairseq_emmt.translate.protectors.quantities import ALONE, UNSIGNED, WHOLE, Quantities
+from fairseq_emmt.translate.protectors.quantities import Quantities
+from fairseq_emmt.translate.protectors.wordings import ALONE, UNSIGNED, WHOLE
 from fairseq_emmt.translate.search import Hypothesis
 from fairseq_emmt.translate.segments import MASK, Sentence, mask, unmask
 from fairseq_emmt.translate.spelling import UNKNOWN, Spelling

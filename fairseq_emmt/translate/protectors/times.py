@@ -9,8 +9,9 @@ import regex
 from babel import Locale, dates
 
 from fairseq_emmt.translate.protectors.numbers import SPACE, either, stems
-from fairseq_emmt.translate.protectors.quantities import ALONE, RANGE, WHOLE
+from fairseq_emmt.translate.protectors.quantities import RANGE
 from fairseq_emmt.translate.protectors.spans import Span
+from fairseq_emmt.translate.protectors.wordings import ALONE, WHOLE
 
 _DIGIT = regex.compile(r"\d")
 _START = r"(?<![\p{Latin}\d_]|\d[.,:/])"
