@@ -143,8 +143,10 @@ def _as_json(result: "Comparison", outside: "OutsideMetric | None") -> dict[str,
 def _as_lines(result: "Comparison", outside: "OutsideMetric | None") -> list[str]:
     from fairseq_emmt.evaluate.compare import spread
     from fairseq_emmt.evaluate.significance import TRIALS
+    from fairseq_emmt.report.results import SCORES
 
     lines, first = [], result.runs[0]
+    falling = {metric.name for metric in (*SCORES.values(), outside) if metric and metric.lower_is_better}
     rows = [
         (name, spread(result.runs, metric), spread(result.baseline, metric), ".2f", getattr(first, signature))
         for name, metric, signature in _METRICS
@@ -153,8 +155,7 @@ def _as_lines(result: "Comparison", outside: "OutsideMetric | None") -> list[str
     for name, ours, theirs, form, signature in rows:
         if ours is not None:
             against = f"  baseline {theirs:{form}}  gain {ours.mean - theirs.mean:+{form}}" if theirs else ""
-            falls = name == "TER" or (outside and name == outside.name and outside.lower_is_better)
-            against += " (lower is better)" * bool(theirs and falls)
+            against += " (lower is better)" * bool(theirs and name in falling)
             lines.append(f"{name} {ours:{form}}{against}  {signature}")
     if len(result.runs) == 1:
         precisions = "/".join(f"{precision:.1f}" for precision in first.precisions)

@@ -66,14 +66,14 @@ def _offers(
     recorder.forget()
     for cell in filter(_is_open, cells):
         try:
-            recorder.record(cell)
+            asked = recorder.record(cell)
         except InputError:  # one that `--only` left out, whose files are still to come
             continue
         for other in others:
             theirs = other.record() if other.seed == cell.run.seed else None
             if not (theirs and (other.training() if cell.trains else _has_our_members(other, cell, offers))):
                 continue
-            record = recorder.as_stored(cell, other, recorder.record(cell))
+            record = recorder.as_stored(cell, other, asked)
             lenient = with_features_of(other, record)
             ours = lenient if cell.other_features else record
             if any(theirs.get(key) != ours[key] for key in MODEL_KEYS):

@@ -18,8 +18,7 @@ from fairseq_emmt.translate.locales import language_of, locale_of
 from fairseq_emmt.translate.memory import Memory
 from fairseq_emmt.translate.models import Model, check_languages, default_beam, model_hash, open_model
 from fairseq_emmt.translate.protectors import exact
-from fairseq_emmt.translate.protectors.numbers import PartedNumbers
-from fairseq_emmt.translate.protectors.quantities import Quantities
+from fairseq_emmt.translate.protectors.quantities import PartedNumbers, Quantities
 from fairseq_emmt.translate.protectors.spans import Protector
 from fairseq_emmt.translate.protectors.terms import Glossary
 from fairseq_emmt.translate.protectors.times import Dates, Times

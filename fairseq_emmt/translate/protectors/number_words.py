@@ -16,12 +16,12 @@ SMALLEST = 13
 
 # Each language's "and", "between" and bare "hundred". In others a number may be a word: Italian "venti" are winds too.
 _LANGUAGES = {
-    "en": "and between hundred",
-    "de": "und zwischen hundert",
-    "es": "y entre cien ciento",
-    "fr": "et entre cent",
-    "nl": "en tussen honderd",
-    "pt": "e entre cem cento",
+    "en": ("and", "between", "hundred"),
+    "de": ("und", "zwischen", "hundert"),
+    "es": ("y", "entre", "cien", "ciento"),
+    "fr": ("et", "entre", "cent"),
+    "nl": ("en", "tussen", "honderd"),
+    "pt": ("e", "entre", "cem", "cento"),
 }
 _GAP = rf"[\s\p{{Pd}}{TAG}]+"
 _WORD_BEFORE, _WORD_AFTER = regex.compile(rf"(?r)(\p{{L}}+){_GAP}"), regex.compile(rf"{_GAP}(\p{{L}}+)")
@@ -35,17 +35,18 @@ class Spelt(NamedTuple):
 
 class NumberWords:
     def __init__(self, notation: Notation) -> None:
-        self._notation, self._own = notation, _LANGUAGES.get(notation.locale.language, "").split()
+        self._notation, self._known = notation, notation.locale.language in _LANGUAGES
+        self._and, self._between, *self._hundreds = _LANGUAGES.get(notation.locale.language, ("", ""))
 
     @cached_property
     def _parts(self) -> dict[str, Spelt]:
         """What numbers are made of, in lower case and with a space for each hyphen."""
-        if not self._own:
+        if not self._known:
             return {}
         kinds = [(value, ordinal) for ordinal in (True, False) for value in range(1, 100)]
         kinds += [(value, False) for value in range(200, 1000, 100)]
         parts = {word: Spelt(*kind) for kind in kinds for word in self._notation.words(Decimal(kind[0]), kind[1])}
-        sizes = self._notation.scales | dict.fromkeys(self._own[2:], 100)
+        sizes = self._notation.scales | dict.fromkeys(self._hundreds, 100)
         parts |= {word: Spelt(size, multiplies=True) for word, size in sizes.items()}
         return {_plain(word): part for word, part in parts.items()}
 
@@ -61,11 +62,11 @@ class NumberWords:
     @cached_property
     def pattern(self) -> str:
         """Of a whole run of such words, which may or may not be one number."""
-        if not self._own:
+        if not self._known:
             return "(?!)"
         part = self._part.pattern.replace(r"\ ", "[ -]")
         large = either(word for word, one in self._parts.items() if one.value >= 100)
-        joint = f"(?<={large}) ?{self._own[0]} ?"
+        joint = f"(?<={large}) ?{self._and} ?"
         # Bounded, since "achtzehn" may be one part or two, and each way is tried.
         return rf"(?<![\p{{L}}\p{{Sc}}+−–-]|\d ?)(?fi:(?>(?:(?:(?<=\p{{L}})[ -]|{joint})?{part}){{1,12}}(?!\p{{L}})))"
 
@@ -101,7 +102,7 @@ class NumberWords:
             not (run.islower() or run.isupper() or (begins and run[1:].islower())),  # "Ocean's Thirteen"
             " " in run and (number.ordinal or text.startswith("-", end)),  # "twenty one-dollar bills"
             run.lower().endswith("second"),  # "a thirty-second film"
-            f" {self._own[0]} " in run and _plain(before).endswith(f"{self._own[1]} "),
+            f" {self._and} " in run and _plain(before).endswith(f"{self._between} "),
         ]
         return None if any(doubts) else number
 

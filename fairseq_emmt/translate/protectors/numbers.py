@@ -1,16 +1,13 @@
 """How one language writes numbers, units and money, by Unicode's CLDR."""
 
 import contextlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable
 from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
 import regex
 from babel import Locale, numbers, units
-
-from fairseq_emmt.formats.markup import TAG
-from fairseq_emmt.translate.protectors.spans import Span
 
 SPACE = "[ \xa0\u202f\u2009]"
 
@@ -148,22 +145,3 @@ class Notation:
 
         known = self.locale.language in RbnfEngine.get_supported_languages()
         return RbnfEngine.for_language(self.locale.language) if known else None
-
-
-class PartedNumbers:
-    """Numbers with a tag inside, as shops set a price's cents. Only the separators change, so the tags can stay."""
-
-    _NUMBER = regex.compile(rf"(?<![\p{{Latin}}\d.,])\d(?:{TAG}*+[.,]?{TAG}*+\d)++")
-
-    def __init__(self, source: Locale, target: Locale) -> None:
-        ours, theirs = Notation(source), Notation(target)
-        self._whole = regex.compile(ours.pattern)
-        self._separators = {ord(ours.group): theirs.group, ord(ours.decimal): theirs.decimal}
-
-    def find(self, text: str) -> Iterator[Span]:
-        for number in self._NUMBER.finditer(text) if TAG in text else ():
-            if TAG in number[0]:
-                separators = self._separators if self._whole.fullmatch(number[0].replace(TAG, "")) else {}
-                for part in regex.finditer(f"[^{TAG}]+", text, pos=number.start(), endpos=number.end()):
-                    written = part[0].translate(separators)
-                    yield Span(part.start(), part.end(), "value", written, lambda _: "(?!)", readable=False)

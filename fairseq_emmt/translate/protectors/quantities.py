@@ -9,6 +9,7 @@ from typing import Any
 import regex
 from babel import Locale
 
+from fairseq_emmt.formats.markup import TAG
 from fairseq_emmt.translate.protectors.number_words import NumberWords
 from fairseq_emmt.translate.protectors.numbers import (
     CURRENCIES,
@@ -106,7 +107,8 @@ class Quantities:
         if (quantity := self._read(match)) is None:
             return None
         end = match.start("gap") if quantity.is_age else end
-        written, accepts = self._wordings.write(quantity), partial(self._wordings.pattern, quantity)
+        written = self._wordings.write(quantity)
+        accepts = partial(self._wordings.pattern, quantity, written)
         return Span(start, end, "value", written, accepts, wording=quantity.ordinal or bool(match["words"]))
 
     def _is_label(self, match: Any) -> bool:
@@ -136,6 +138,25 @@ class Quantities:
             return False
         words = [word for ordinal in (False, True) for word in self._source.words(Decimal(digits), ordinal)]
         return bool(regex.search(rf"(?<!\p{{Latin}})(?i:{either(words)})", text))
+
+
+class PartedNumbers:
+    """Numbers with a tag inside, as shops set a price's cents. Only the separators change, so the tags can stay."""
+
+    _NUMBER = regex.compile(rf"(?<![\p{{Latin}}\d.,])\d(?:{TAG}*+[.,]?{TAG}*+\d)++")
+
+    def __init__(self, source: Locale, target: Locale) -> None:
+        ours, theirs = Notation(source), Notation(target)
+        self._whole = regex.compile(ours.pattern)
+        self._separators = {ord(ours.group): theirs.group, ord(ours.decimal): theirs.decimal}
+
+    def find(self, text: str) -> Iterator[Span]:
+        for number in self._NUMBER.finditer(text) if TAG in text else ():
+            if TAG in number[0]:
+                separators = self._separators if self._whole.fullmatch(number[0].replace(TAG, "")) else {}
+                for part in regex.finditer(f"[^{TAG}]+", text, pos=number.start(), endpos=number.end()):
+                    written = part[0].translate(separators)
+                    yield Span(part.start(), part.end(), "value", written, lambda _: "(?!)", readable=False)
 
 
 def _unit_of(symbol: str | None) -> str | None:

@@ -77,8 +77,8 @@ class Wordings:
             return f"{written}{match['gap'] or ''}{match['symbol']}"
         return target.measure(number, written, unit) if unit and not quantity.is_age else written
 
-    def pattern(self, quantity: Quantity, output: str) -> str:
-        """What finds its right wordings in this output."""
+    def pattern(self, quantity: Quantity, written: str, output: str) -> str:
+        """What finds its right wordings in this output. `written` is our own."""
         match, unit, spelt = quantity.match, quantity.unit, dict(self._words.find(output))
         wording = "|".join(self._numbers(quantity))
         if spelt:  # "sixty" is not in "sixty-seven"
@@ -95,7 +95,7 @@ class Wordings:
             wording += _OF + stems({*self._names(unit), *self._names(unit, "short"), *MEASURES[unit].split()})
         sign = _SIGNS.get(match["sign"], _MINUS)
         bound = f"{regex.escape(match['bound'].strip())}{SPACE}?" if match["bound"] else ""
-        own = rf"{UNSIGNED}{regex.escape(self.write(quantity))}{WHOLE}(?!\p{{Latin}})"
+        own = rf"{UNSIGNED}{regex.escape(written)}{WHOLE}(?!\p{{Latin}})"
         pattern = f"{ALONE}(?:{own}|{bound}{sign}{wording})"
         if unit in DURATIONS:
             others = (name for other in [*MEASURES, *DURATIONS] if other != unit for name in self._names(other))
